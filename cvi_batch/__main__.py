@@ -1,0 +1,3 @@
+from cvi_batch.cli import app
+
+app(prog_name="cvi-batch")

@@ -1,0 +1,1 @@
+"""Connecting and fanning out: the only code that schedules on Dask."""

@@ -1,0 +1,28 @@
+"""The faults that the product expects. Any other exception is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad arguments, job file, source, store or model."""
+
+
+class Unavailable(Exception):
+    """Another run holds the output, or the cluster cannot be reached. Worth trying again later."""
+
+
+class Rejected(Exception):
+    """This file cannot be graded. `reason` is a stable code, and `message` says it in words."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, pointing at the nearest real one."""
+    names = sorted(known)
+    nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
+    return InputError(f"Unknown {kind} '{name}'. The nearest is '{nearest}'. Known: {', '.join(names)}.")

@@ -1,0 +1,75 @@
+"""Local binary patterns: the share of each of the ten rotation-invariant uniform codes, at two radii.
+
+On a flat patch every neighbour ties with its centre, which gives code 8.
+"""
+
+import numpy as np
+
+from cvi_batch.jit import exact_kernel, kernel
+
+RADII = (1, 3)
+NAMES = [f"lbp_r{radius}_{code}" for radius in RADII for code in range(10)]
+
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(int)
+_UNIFORM = np.where(np.abs(np.diff(_BITS)).sum(1) <= 2, _BITS.sum(1), 9).astype(np.uint8)
+
+
+def lbp(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    padded = np.pad(grey, max(RADII)).astype(np.float64)
+    angles = np.arange(8) * np.pi / 4
+    circle = np.stack([-np.sin(angles), np.cos(angles)], axis=1)
+    inner, outer = (_patterns(padded, max(RADII), np.round(radius * circle, 5)) for radius in RADII)
+    return _shares(_pair(inner, outer, _UNIFORM), boxes)
+
+
+@exact_kernel
+def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray) -> np.ndarray:
+    """Ties are common on skin, so this interpolates in scikit-image's order of operations."""
+    height, width = padded.shape[0] - 2 * margin, padded.shape[1] - 2 * margin
+    patterns = np.zeros((height, width), np.uint8)
+    across = np.empty((8, width))
+    for k in range(8):
+        across[k] = (np.arange(width) + offsets[k, 1]) % 1
+    for y in range(height):
+        centre, out = padded[y + margin, margin:], patterns[y]
+        for k in range(8):
+            row, column = int(np.floor(offsets[k, 0])) + y + margin, int(np.floor(offsets[k, 1])) + margin
+            upper, bit = padded[row, column:], np.uint8(1 << k)
+            if k % 2 == 0:
+                for x in range(width):
+                    out[x] |= bit * (upper[x] >= centre[x])
+                continue
+            lower, down, right = padded[row + 1, column:], (y + offsets[k, 0]) % 1, across[k]
+            for x in range(width):
+                top = (1 - right[x]) * upper[x] + right[x] * upper[x + 1]
+                bottom = (1 - right[x]) * lower[x] + right[x] * lower[x + 1]
+                out[x] |= bit * ((1 - down) * top + down * bottom >= centre[x])
+    return patterns
+
+
+@kernel
+def _pair(inner: np.ndarray, outer: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Both codes in one number, so that a pixel is counted once."""
+    codes = np.empty_like(inner)
+    for y in range(inner.shape[0]):
+        for x in range(inner.shape[1]):
+            codes[y, x] = 10 * uniform[inner[y, x]] + uniform[outer[y, x]]
+    return codes
+
+
+@kernel
+def _shares(codes: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    shares = np.zeros((len(boxes), 20), np.float32)
+    counts = np.empty(100, np.int32)
+    for n, (left, top, right, bottom) in enumerate(boxes):
+        counts[:] = 0
+        for y in range(top, bottom):
+            row = codes[y, left:right]
+            for x in range(len(row)):
+                counts[row[x]] += 1
+        for inner in range(10):
+            for outer in range(10):
+                shares[n, inner] += counts[10 * inner + outer]
+                shares[n, 10 + outer] += counts[10 * inner + outer]
+        shares[n] /= (right - left) * (bottom - top)
+    return shares

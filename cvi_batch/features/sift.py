@@ -1,0 +1,125 @@
+"""Dense SIFT: per orientation, the mean and variance over all cells of a patch's descriptors.
+
+The descriptors are OpenCV's, upright, on a 5 px lattice. Upright descriptors are separable, so
+neighbours share nearly all of their work. All values are 0 where the picture is flat.
+"""
+
+import cv2
+import numpy as np
+
+from cvi_batch.jit import kernel
+
+STEP = 5  # px between descriptors, and the side of each of their 4 x 4 cells
+NAMES = [f"sift_{statistic}_{45 * k}" for statistic in ("mean", "variance") for k in range(8)]
+
+REACH = 12  # px from a descriptor's centre to the last pixel with any weight
+TAPS = 2 * STEP
+_OFFSETS = (np.arange(4)[:, None] * STEP + np.arange(TAPS) - REACH) / STEP
+_WEIGHTS = ((1 - np.abs(_OFFSETS + 1.5 - np.arange(4)[:, None])) * np.exp(-(_OFFSETS**2) / 8)).astype(
+    np.float32
+)
+
+
+def sift(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Boxes must lie on multiples of STEP."""
+    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), np.sqrt(1.6**2 - 0.5**2))
+    dx, dy = smooth[1:-1, 2:] - smooth[1:-1, :-2], smooth[:-2, 1:-1] - smooth[2:, 1:-1]
+    magnitude, angle = cv2.cartToPolar(dx, dy, angleInDegrees=True)
+    return _pool(magnitude, angle, boxes // STEP, _WEIGHTS)
+
+
+@kernel
+def _pool(magnitude: np.ndarray, angle: np.ndarray, boxes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    wanted = np.zeros(((len(angle) + 2) // STEP, (angle.shape[1] + 2) // STEP), np.bool_)
+    for left, top, right, bottom in boxes:
+        wanted[top:bottom, left:right] = True
+    moments = _moments(magnitude, angle, wanted, weights)
+    out = np.empty((len(boxes), 16), np.float32)
+    sums = np.empty(16)
+    for n, (left, top, right, bottom) in enumerate(boxes):
+        sums[:] = 0
+        for y in range(top, bottom):
+            for x in range(left, right):
+                for k in range(16):
+                    sums[k] += moments[y, x, k]
+        sums /= 16 * (right - left) * (bottom - top)
+        for k in range(8):
+            out[n, k], out[n, 8 + k] = sums[k], sums[8 + k] - sums[k] ** 2
+    return out
+
+
+@kernel
+def _moments(magnitude: np.ndarray, angle: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Per wanted descriptor and orientation, the sum and the sum of squares over its cells."""
+    rows, columns = wanted.shape
+    window, margin = 2 * REACH + 1, REACH - STEP // 2
+    length = 8 * (columns * STEP + 2 * margin)
+    planes = np.zeros((window, length), np.float32)  # a ring of pixel rows, split by orientation
+    strips = np.empty((4, length), np.float32)
+    cells = np.empty((length // 8, 32), np.float32)
+    descriptor = np.empty(128, np.float32)
+    moments = np.zeros((rows, columns, 16), np.float32)
+    filled = 0
+    for row in range(rows):
+        places = np.flatnonzero(wanted[row])
+        if not len(places):
+            continue
+        for y in range(max(filled, row * STEP), row * STEP + window):
+            plane = planes[y % window]
+            plane[:] = 0
+            if 0 <= y - margin - 1 < len(angle):  # gradients start one pixel in
+                _split(magnitude[y - margin - 1], angle[y - margin - 1], plane[8 * (margin + 1) :])
+        filled = row * STEP + window
+        start, stop = places[0] * STEP, places[-1] * STEP + window
+        for cell in range(4):
+            strip = strips[cell, 8 * start : 8 * stop]
+            strip[:] = 0
+            for tap in range(TAPS):
+                plane, weight = planes[((row + cell) * STEP + tap) % window, 8 * start :], weights[cell, tap]
+                for i in range(len(strip)):
+                    strip[i] += weight * plane[i]
+            for x in range(stop - start):
+                for k in range(8):
+                    cells[start + x, 8 * cell + k] = strip[8 * x + k]
+        for column in places:
+            for cell in range(4):
+                taps = cells[(column + cell) * STEP :]
+                for i in range(32):
+                    value = np.float32(0)
+                    for tap in range(TAPS):
+                        value += weights[cell, tap] * taps[tap, i]
+                    descriptor[32 * cell + i] = value
+            _normalise(descriptor)
+            for k in range(8):
+                total = square = np.float32(0)
+                for cell in range(16):
+                    total += descriptor[8 * cell + k]
+                    square += descriptor[8 * cell + k] ** 2
+                moments[row, column, k], moments[row, column, 8 + k] = total, square
+    return moments
+
+
+@kernel
+def _split(magnitude: np.ndarray, angle: np.ndarray, plane: np.ndarray) -> None:
+    """Share each gradient between its two nearest orientations."""
+    for x in range(len(angle)):
+        place = angle[x] * np.float32(8 / 360)
+        lower = int(place)
+        upper_share = magnitude[x] * (place - np.float32(lower))
+        plane[np.uint64(8 * x + (lower & 7))] = magnitude[x] - upper_share
+        plane[np.uint64(8 * x + ((lower + 1) & 7))] = upper_share
+
+
+@kernel
+def _normalise(descriptor: np.ndarray) -> None:
+    """Lowe's clipping at 0.2, then OpenCV's rounding to bytes."""
+    square = np.float32(0)
+    for i in range(128):
+        square += descriptor[i] ** 2
+    limit, square = np.float32(0.2) * np.sqrt(square), np.float32(0)
+    for i in range(128):
+        descriptor[i] = min(descriptor[i], limit)
+        square += descriptor[i] ** 2
+    gain = np.float32(512) / max(np.sqrt(square), np.float32(1.2e-7))
+    for i in range(128):
+        descriptor[i] = min(np.rint(descriptor[i] * gain), np.float32(255))

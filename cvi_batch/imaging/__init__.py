@@ -1,0 +1,1 @@
+"""Pixels: decoding, colour, leg masks, the patch grid, drawn legs."""

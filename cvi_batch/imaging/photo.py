@@ -1,0 +1,50 @@
+"""A decoded photo, and what people have marked on it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cvi_batch.imaging.grid import coverage
+
+
+@dataclass(frozen=True)
+class Photo:
+    pixels: np.ndarray  # (height, width, 3), 8-bit sRGB, upright
+    mask: np.ndarray | None = None  # the subject, where transparency or the user says which pixels it is
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Concept numbers painted over a whole photo, at any resolution. 0 is unlabelled.
+
+    There is one map for each patch size that was labelled by itself.
+    """
+
+    maps: dict[int, np.ndarray]
+
+    def merged(self) -> np.ndarray:
+        return np.maximum.reduce(list(self.maps.values()))
+
+    def concepts(self, scale: int, boxes: np.ndarray) -> np.ndarray:
+        """The concept that covers over half of each box, else 0. Boxes are shares of the photo's sides."""
+        painted = self.maps[scale] if scale in self.maps else self.merged()
+        in_pixels = boxes * np.tile(painted.shape[::-1], 2)
+        concepts = np.zeros(len(boxes), np.uint8)
+        for concept in np.unique(painted[painted > 0]):
+            concepts[coverage(painted == concept, in_pixels) > 0.5] = concept
+        return concepts
+
+
+def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resample to (width, height) without aliasing."""
+    if pixels.shape[1::-1] == size:
+        return pixels
+    if pixels.dtype == bool:
+        return resize(pixels.astype(np.uint8) * 255, size) > 127
+    shrinking = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)

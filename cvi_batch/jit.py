@@ -1,0 +1,25 @@
+"""How our numba kernels are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable)
+
+
+def kernel(function: F, *, exact: bool = False) -> F:
+    """Compile a loop. Sums may be reordered, so that they vectorise, unless `exact` is set."""
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": not exact and {"reassoc", "contract", "nsz"},
+    }
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return numba.njit(**options)(function)
+
+
+def exact_kernel(function: F) -> F:
+    return kernel(function, exact=True)

@@ -1,0 +1,162 @@
+"""A job file -> the commands that it lists."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+import cvi_batch
+from cvi_batch.cluster.connect import Scheduler
+from cvi_batch.errors import InputError, unknown
+from cvi_batch.methods import DEFAULT_METHOD, make_method
+from cvi_batch.storage.files import PathLike
+from cvi_batch.storage.model import BUNDLED
+
+HEADLINE = (
+    "protocol",
+    "repeats",
+    "folds",
+    "seed",
+    "images",
+    "accuracy",
+    "kappa",
+    "f1_macro",
+    "severe_called_mild",
+)
+
+
+def _located(path: str, info: ValidationInfo) -> str:
+    """Paths are relative to the job file, and may use ${VARIABLES}."""
+
+    def value(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise InputError(f"'{path}' needs the environment variable {found[1]}, which is not set.")
+        return os.environ[found[1]]
+
+    path = re.sub(r"\$\{(\w+)\}", value, path.strip())
+    if "://" in path or (info.field_name == "model" and path in BUNDLED):
+        return path
+    assert info.context
+    return str(info.context["folder"] / Path(path).expanduser())
+
+
+Place = Annotated[str, Field(min_length=1), AfterValidator(_located)]
+
+
+class Section(BaseModel):
+    """The arguments of one command. Those left out take the function's defaults."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown(f"{cls.__name__.lower()} key", key, cls.model_fields)
+        return table
+
+    def arguments(self, **defaults: Any) -> dict[str, Any]:
+        return defaults | self.model_dump(exclude_none=True)
+
+
+class Draw(Section):
+    out: Place
+    per_band: int | None = Field(None, ge=1)
+    seed: int | None = Field(None, ge=0)
+
+
+class Extract(Section):
+    source: Place
+    store: Place
+    method: str = DEFAULT_METHOD
+    settings: dict[str, Any] | None = None
+
+
+class Train(Section):
+    out: Place
+    store: Place | None = None
+    settings: dict[str, Any] | None = None
+    seed: int | None = Field(None, ge=0)
+
+
+class Evaluate(Train):
+    protocol: str | None = Field(None, pattern="^(grouped|published)$")
+    repeats: int | None = Field(None, ge=1)
+    folds: int | None = Field(None, ge=2)
+
+
+class Score(Section):
+    source: Place
+    out: Place
+    model: Place | None = None
+    batch_size: int | None = Field(None, ge=1)
+
+
+class Job(Section):
+    scheduler: str = "local"
+    workers: int | None = Field(None, ge=1)
+    draw: list[Draw] = []
+    extract: Extract | None = None
+    evaluate: Evaluate | None = None
+    train: Train | None = None
+    score: Score | None = None
+
+
+def read_job(path: PathLike) -> Job:
+    """The whole file is checked before any of it runs."""
+    try:
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        job = Job.model_validate(table, context={"folder": Path(path).resolve().parent})
+        if not (job.draw or job.extract or job.evaluate or job.train or job.score):
+            raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")
+        for step in filter(None, (job.extract, job.evaluate, job.train)):
+            if job.extract:
+                make_method(job.extract.method, (job.extract.settings or {}) | (step.settings or {}))
+            elif not step.store:
+                raise InputError(f"[{type(step).__name__.lower()}] needs a store, or an [extract] before it.")
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
+        raise InputError(f"{path}: {'; '.join(problems)}") from None
+    except (OSError, ValueError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return job
+
+
+def run(job: PathLike, *, scheduler: "Scheduler | None" = None, workers: int | None = None) -> dict[str, Any]:
+    """Run a job file's steps, in the order draw, extract, evaluate, train, score. Returns each one's result."""
+    plan = read_job(job)
+    cluster = {
+        "scheduler": scheduler or plan.scheduler,
+        "workers": plan.workers if workers is None else workers,
+    }
+    stored = {"store": plan.extract.store} if plan.extract else {}
+    results: dict[str, Any] = {}
+    for drawing in plan.draw:
+        results.setdefault("draw", []).append(cvi_batch.draw(**drawing.arguments()))
+    if plan.extract:
+        results["extract"] = cvi_batch.extract(**plan.extract.arguments(**cluster))
+    if plan.evaluate:
+        results["evaluate"] = cvi_batch.evaluate(**plan.evaluate.arguments(**stored, **cluster))
+    if plan.train:
+        measured = plan.evaluate and (plan.evaluate.store, plan.evaluate.settings) == (
+            plan.train.store,
+            plan.train.settings,
+        )
+        figures = {name: results["evaluate"].get(name) for name in HEADLINE} if measured else None
+        results["train"] = cvi_batch.train(**plan.train.arguments(**stored, figures=figures))
+    if plan.score:
+        trained = {"model": plan.train.out} if plan.train else {}
+        results["score"] = cvi_batch.score(**plan.score.arguments(**trained, **cluster))
+    return results

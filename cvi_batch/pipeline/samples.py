@@ -1,0 +1,50 @@
+"""A store's photos, gathered for training or testing."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvi_batch.errors import InputError
+from cvi_batch.learning.splits import link
+from cvi_batch.methods import make_method
+from cvi_batch.methods.base import UNLABELLED, Method, Samples
+from cvi_batch.storage.store import DESCRIBED, Store
+
+log = logging.getLogger(__name__)
+
+
+def gather(store: Store, method: Method) -> Samples:
+    """Every row of the store. Those with no features are left for the caller to deal with."""
+    table = store.table
+    classes = tuple(sorted(set(table["label"][table["status"] == DESCRIBED]) - {""}))
+    labels = np.array([classes.index(label) if label in classes else UNLABELLED for label in table["label"]])
+    patients = [patient.strip().casefold() for patient in table["patient"]]
+    groups = link(patients, table["sha256"], table["content"])
+    read = partial(store.read, scales=method.layout.scales)
+    return Samples(classes, labels, groups, np.arange(len(labels)), read, table["annotated"] != "")
+
+
+def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, Samples]:
+    """The store's method under `settings`, and the described photos, checked to be enough to learn from."""
+    method = make_method(store.method.name, store.attributes["settings"] | dict(settings or {}))
+    store.check_serves(method)
+    described = store.table["status"] == DESCRIBED
+    samples = gather(store, method)[described]
+    if not described.all():
+        reasons = ", ".join(
+            f"{n} {reason}" for reason, n in Counter(store.table["reason"][~described]).items()
+        )
+        log.warning("%d photos in the store have no features: %s.", (~described).sum(), reasons)
+    if len(samples.classes) < 2:
+        raise InputError(
+            f"Training needs photos of at least two classes, and {store.url} has {len(samples.classes)}. "
+            "Put the photos in class folders, or give a manifest with a 'label' column."
+        )
+    for number, name in enumerate(samples.classes):
+        if (count := len(set(samples.groups[samples.labels == number]))) < 3:
+            log.warning("The class '%s' has photos of only %d patients. Check its spelling.", name, count)
+    return method.suited_to(samples), samples

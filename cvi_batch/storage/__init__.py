@@ -1,0 +1,1 @@
+"""Sources, labels, the feature store, results and the model file."""

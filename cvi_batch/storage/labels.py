@@ -1,0 +1,27 @@
+"""Class labels as people write them."""
+
+import re
+from collections.abc import Iterable
+
+SEVERITIES = ("mild", "moderate", "severe")
+CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
+SEVERITY_OF_CEAP = ("mild", "mild", "moderate", "moderate", "severe", "severe", "severe")
+
+
+def severity(label: str) -> str | None:
+    """The severity that a word or a CEAP class names."""
+    label = label.strip().lower()
+    if found := CEAP.fullmatch(label):
+        return SEVERITY_OF_CEAP[int(found[1])]
+    return label if label in SEVERITIES else None
+
+
+def canonical(labels: Iterable[str]) -> dict[str, str]:
+    """Each spelling's class. Labels that differ only in case or outer spaces are one class."""
+    spellings = sorted(set(labels), reverse=True)
+    graded = all(severity(label) for label in spellings if label.strip())
+    first: dict[str, str] = {}
+    return {
+        label: (graded and severity(label)) or first.setdefault(label.strip().lower(), label.strip())
+        for label in spellings
+    }

@@ -1,0 +1,26 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cvi_batch.storage import files
+
+FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+NUMBER = r"^[+-]?\d+([.,]\d+)?$"
+
+
+def write_csv(url: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    header = pa.schema(zip(_as_text(pa.array(schema.names)).to_pylist(), schema.types, strict=True))
+    with files.publish(url) as file, pyarrow.csv.CSVWriter(file, header) as writer:
+        for table in tables:
+            columns = [_as_text(column) if column.type == pa.string() else column for column in table.columns]
+            writer.write_table(pa.table(columns, schema=header))
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    risky = pc.and_not(pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
