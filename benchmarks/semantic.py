@@ -58,8 +58,8 @@ def main():
                 way(photo)
             seconds[way] = (time.perf_counter() - start) / len(photos)
     print(
-        f"{len(photos)} photos: semantic {seconds[ours] * 1e3:.1f} ms, baseline {seconds[plain] * 1e3:.0f} ms, "
-        f"ratio {seconds[plain] / seconds[ours]:.0f}"
+        f"{len(photos)} photos: semantic {seconds[ours] * 1e3:.1f} ms, "
+        f"baseline {seconds[plain] * 1e3:.0f} ms, ratio {seconds[plain] / seconds[ours]:.0f}"
     )
 
 

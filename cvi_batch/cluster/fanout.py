@@ -90,7 +90,8 @@ def _run(
 
     from distributed import KilledWorker, as_completed
 
-    waiting, running = iter(batches), {}
+    waiting = iter(batches)
+    running: dict[Any, Batch[T]] = {}
     finished = as_completed(loop=client.loop)
     try:
         while True:

@@ -29,12 +29,12 @@ def _statistics(rgb: np.ndarray, ycc: np.ndarray, boxes: np.ndarray) -> np.ndarr
         area = (right - left) * (bottom - top)
         for c in range(6):
             histogram = counts[c]
-            total = square = 0
+            total = square = np.int64(0)
             for level in range(256):
                 total += np.int32(histogram[level] * level)
                 square += np.int32(histogram[level] * level * level)
             out[n, 3 * c] = total / area
-            out[n, 3 * c + 1] = _median(histogram, area, total // area)
+            out[n, 3 * c + 1] = _median(histogram, area, int(total // area))
             out[n, 3 * c + 2] = (square * area - total * total) / (area * area)
     return out
 

@@ -3,15 +3,20 @@
 import cv2
 import numpy as np
 
-from cvi_batch.jit import kernel
+from cvi_batch.jit import exact_kernel, kernel
 
 NAMES = [f"edge_{kind}" for kind in ("vertical", "horizontal", "45", "135", "undirected")] + ["gradient_mean"]
 THRESHOLD = 11
 
 
 def edges(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    magnitude = cv2.magnitude(cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1))
-    return _accumulate(_kinds(grey), magnitude, boxes)
+    return _accumulate(_kinds(grey), _magnitude(*cv2.spatialGradient(grey)), boxes)
+
+
+@exact_kernel
+def _magnitude(dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
+    """The last digit of `cv2.magnitude` depends on where its arrays lie in memory."""
+    return np.sqrt(dx * np.float32(1) * dx + dy * np.float32(1) * dy)
 
 
 @kernel

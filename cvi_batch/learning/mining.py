@@ -4,7 +4,7 @@ import numpy as np
 
 
 def likeness_to_others(x: np.ndarray, y: np.ndarray, candidates: np.ndarray, label: int) -> np.ndarray:
-    """How much each candidate, known to be of class `label`, looks like another class to a quick linear model."""
+    """How much each candidate of class `label` looks like another class, to a quick linear model."""
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
     classes = np.unique(y)

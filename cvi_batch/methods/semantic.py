@@ -20,6 +20,7 @@ from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.learning.classifier import Classifier, probabilities
 from cvi_batch.learning.mining import likeness_to_others
+from cvi_batch.learning.novelty import fit_novelty, novelty
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Kernel, Strategy, Svm
 from cvi_batch.learning.vocabulary import fit_vocabulary, nearest_words
@@ -125,8 +126,8 @@ class Semantic(Method):
         if self.vocabulary or samples.annotated.any():
             return self
         log.warning(
-            "These photos have no patch labels, so a K-means vocabulary of %d words stands in for the concept "
-            "classifier. Set its size with vocabulary=N. Patch labels give a more accurate model.",
+            "These photos have no patch labels, so a K-means vocabulary of %d words stands in for the "
+            "concept classifier. Set its size with vocabulary=N. Patch labels give a more accurate model.",
             DEFAULT_WORDS,
         )
         return self.model_copy(update={"vocabulary": DEFAULT_WORDS})
@@ -137,17 +138,19 @@ class Semantic(Method):
             self._fit_words(samples, seed) if self.vocabulary else self._fit_concepts(samples, folds, seed)
         )
         labelled = samples.labels != UNLABELLED
-        folds, vectors, worst = folds[labelled], [], []
+        folds, vectors, worst, looks = folds[labelled], [], [], []
         for fold, (description, marks) in zip(folds, samples[labelled], strict=True):
             # The severity SVM must learn from concept maps as rough as those of a new photo.
             unseen = {key: without[key].get(fold, model) for key, model in arrays.items()}
             vectors.append(self.occurrence(description, self._maps(unseen, description)))
             worst.append(marks.max())
+            looks.append(_look(description))
         x = np.array(vectors)
         # Forward search is cubic in the number of features, so it is kept for short vectors.
         keep = (0.7, 0.8, 0.9) if self.selection and x.shape[1] <= 100 else ()
         severity = Classifier(Svm(self.severity_kernel, self.strategy, self.severity_c), keep)
         arrays["severity"] = severity.fit(x, samples.labels[labelled], folds, seed)[0]
+        arrays["novelty"] = fit_novelty(np.array(looks), folds)
         if not self.vocabulary:
             arrays["bands"] = cvi.fit_bands(x, np.array(worst), folds, seed)
         return arrays
@@ -190,7 +193,8 @@ class Semantic(Method):
                 )
             table = np.vstack([table, *_more_normal_skin(table, unlabelled, 450 // size, rng)])
             table = rng.permutation(table)[:MOST_PATCHES]
-            whole[str(size)], by_fold = classifier.fit(table[:, :-2], *table[:, -2:].astype(int).T, seed=seed)
+            y, patch_folds = table[:, -2:].astype(int).T
+            whole[str(size)], by_fold = classifier.fit(table[:, :-2], y, patch_folds, seed)
             without[str(size)] = {} if samples.leaky else by_fold
         return whole, without
 
@@ -220,13 +224,14 @@ class Semantic(Method):
         maps = self._maps(arrays, description)
         vector = self.occurrence(description, maps)
         p = probabilities(arrays["severity"], vector[None], len(classes))[0]
+        strange = cvi.UNFAMILIAR if novelty(arrays["novelty"], _look(description)) > 1 else None
         if self.vocabulary:
-            return Prediction(p, cvi.doubt(p, classes, False, 0.2))
+            return Prediction(p, cvi.doubt(p, classes, False, 0.2) or strange)
         concepts = np.zeros((*description.padding.shape, len(cvi.CONCEPTS)), np.float32)
         concepts[description.kept] = np.vstack(maps)
         ulcer_seen = sum((shown[:, cvi.ULCER] > 0.8).sum() for shown in maps) >= len(maps)
         findings = cvi.findings(arrays["bands"], vector, classes[p.argmax()], maps[0])
-        return Prediction(p, cvi.doubt(p, classes, ulcer_seen, 0.2), findings, concepts)
+        return Prediction(p, cvi.doubt(p, classes, ulcer_seen, 0.2) or strange, findings, concepts)
 
     def selected(self, arrays: Arrays) -> dict[str, list[str]]:
         if self.vocabulary:
@@ -248,6 +253,12 @@ def _inputs(description: Description) -> Iterator[np.ndarray]:
         x[:, SKEWED] = np.log(np.abs(x[:, SKEWED]) + 0.01)
         x[:, EDGES] = np.sqrt(x[:, EDGES])
         yield x
+
+
+def _look(description: Description) -> np.ndarray:
+    """The leg's average patch, which shows the camera, the light and the kind of surface."""
+    x = description.features[-1, description.kept[-1]]
+    return np.log(np.abs(x).mean(0) + 0.01)
 
 
 def _more_normal_skin(

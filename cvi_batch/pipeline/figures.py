@@ -15,16 +15,18 @@ def figures(
     results: Sequence[Tested], labels: np.ndarray, rows: np.ndarray, classes: Sequence[str], method: Method
 ) -> dict[str, Any]:
     """`labels` covers the store's rows, of which `rows` took part."""
-    overall, by_class = defaultdict(list), defaultdict(list)
+    overall: dict[str, list[float]] = defaultdict(list)
+    by_class: dict[str, list[np.ndarray]] = defaultdict(list)
     for result in results:
         truth = labels[result.split.test]
         whole, parts = measure(truth, result.predicted, result.probabilities)
         majority = np.bincount(labels[np.setdiff1d(rows, result.split.test)]).argmax()
         always = measure(truth, np.full_like(truth, majority), np.zeros_like(result.probabilities))[0]
         whole |= {"majority_accuracy": always["accuracy"], "majority_f1_macro": always["f1_macro"]}
-        for table, values in ((overall, whole), (by_class, parts)):
-            for name, value in values.items():
-                table[name].append(value)
+        for name, value in whole.items():
+            overall[name].append(value)
+        for name, values in parts.items():
+            by_class[name].append(values)
     truth = np.concatenate([labels[result.split.test] for result in results])
     predicted = np.concatenate([result.predicted for result in results])
     confidence = np.concatenate([result.probabilities.max(1) for result in results])

@@ -121,8 +121,10 @@ def read_job(path: PathLike) -> Job:
         job = Job.model_validate(table, context={"folder": Path(path).resolve().parent})
         if not (job.draw or job.extract or job.evaluate or job.train or job.score):
             raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")
-        for step in filter(None, (job.extract, job.evaluate, job.train)):
-            if job.extract:
+        if job.extract:
+            make_method(job.extract.method, job.extract.settings)
+        for step in filter(None, (job.evaluate, job.train)):
+            if job.extract and not step.store:
                 make_method(job.extract.method, (job.extract.settings or {}) | (step.settings or {}))
             elif not step.store:
                 raise InputError(f"[{type(step).__name__.lower()}] needs a store, or an [extract] before it.")
@@ -135,7 +137,7 @@ def read_job(path: PathLike) -> Job:
 
 
 def run(job: PathLike, *, scheduler: "Scheduler | None" = None, workers: int | None = None) -> dict[str, Any]:
-    """Run a job file's steps, in the order draw, extract, evaluate, train, score. Returns each one's result."""
+    """Run a job file's steps (draw, extract, evaluate, train, score) and return each one's result."""
     plan = read_job(job)
     cluster = {
         "scheduler": scheduler or plan.scheduler,

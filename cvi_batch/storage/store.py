@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import zarr
@@ -60,7 +60,7 @@ class Store:
         if not files.exists(f"{url}/zarr.json"):
             raise InputError(f"There is no feature store at {url}. Make one with `cvi-batch extract`.")
         self.group = zarr.open_group(url, mode=mode, use_consolidated=False)
-        self.attributes: dict[str, Any] = self.group.attrs.asdict()
+        self.attributes = cast(dict[str, Any], self.group.attrs.asdict())
         if (version := self.attributes.get("format_version")) != FORMAT_VERSION:
             raise InputError(f"{url} has store format {version}, and this release reads {FORMAT_VERSION}.")
         self.chunk: int = self.attributes["chunk"]
@@ -131,7 +131,7 @@ class Store:
         sizes = {name: len(values) for name, values in labels.items()} | {"patch": layout.patches}
 
         def create(name: str, dimensions: Sequence[str], dtype: Any, fill: Any) -> zarr.Array:
-            meta = zarr.create_array(
+            return zarr.create_array(
                 self.group.store,
                 name=name,
                 shape=[sizes.get(dimension, 0) for dimension in dimensions],
@@ -143,7 +143,6 @@ class Store:
                 dimension_names=dimensions,
                 overwrite=name != "status",  # its folder holds the lock
             )
-            return meta
 
         for name, values in labels.items():
             dtype, fill = (int, -1) if name == "scale" else (str, "")

@@ -1,0 +1,51 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import cvi_batch
+from tests.helpers import QUICK, need
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real photos."""
+    folder = os.environ.get("CVI_BATCH_DATA")
+    if not folder:
+        pytest.skip("needs real photos: set CVI_BATCH_DATA")
+    need(Path(folder, "cvi").is_dir(), f"the CVI data set in {folder}")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """Thirty drawn legs in the CVI layout. Tests must not change it."""
+    return Path(cvi_batch.draw(tmp_path_factory.mktemp("drawn"), per_band=6))
+
+
+@pytest.fixture(scope="session")
+def store(drawn, tmp_path_factory):
+    path = tmp_path_factory.mktemp("store") / "features.zarr"
+    cvi_batch.extract(drawn, path, method="semantic", scheduler="sync")
+    return path
+
+
+@pytest.fixture
+def store_copy(store, tmp_path):
+    return shutil.copytree(store, tmp_path / "copy.zarr")
+
+
+@pytest.fixture(scope="session")
+def model(store, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "drawn.safetensors"
+    cvi_batch.train(store, path, settings=QUICK)
+    return path
+
+
+@pytest.fixture
+def score(model):
+    """`cvi_batch.score` with the drawn legs' model, on the synchronous scheduler."""
+    return lambda *paths, **options: cvi_batch.score(
+        *paths, **{"model": model, "scheduler": "sync"} | options
+    )
