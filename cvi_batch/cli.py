@@ -27,6 +27,9 @@ Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [def
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A method's setting. Repeatable.")
 ]
+Backbone = Annotated[
+    str | None, Option(metavar="DIR", help="A folder with the backbone's weights. [default: download]")
+]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
 
 
@@ -88,8 +91,9 @@ def _call(command: str, *arguments: Any, **options: Any) -> Any:
 def extract(
     source: Source,
     store: Annotated[str, Option("--store", metavar="STORE", help="The Zarr store to make or finish.")],
-    method: Annotated[str | None, Option(metavar="NAME", help="[default: semantic]")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help="[default: deep-semantic]")] = None,
     settings: Settings = None,
+    backbone: Backbone = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
@@ -99,6 +103,7 @@ def extract(
         source,
         store,
         method=method,
+        backbone=backbone,
         settings=_settings(settings),
         scheduler=scheduler,
         workers=workers,
@@ -141,13 +146,23 @@ def evaluate(
 def score(
     source: Source,
     out: OutFolder,
-    model: Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-semantic]")] = None,
+    model: Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-deep]")] = None,
+    backbone: Backbone = None,
     batch_size: Annotated[int | None, Option(min=1, help="Photos in each task.")] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
     """Grade the photos that are new since the last run."""
-    _call("score", source, out, model=model, batch_size=batch_size, scheduler=scheduler, workers=workers)
+    _call(
+        "score",
+        source,
+        out,
+        model=model,
+        backbone=backbone,
+        batch_size=batch_size,
+        scheduler=scheduler,
+        workers=workers,
+    )
 
 
 @app.command()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import cvi_batch
+from cvi_batch.features.weights import load_backbone
 from tests.helpers import QUICK, need
 
 
@@ -16,6 +17,14 @@ def data():
         pytest.skip("needs real photos: set CVI_BATCH_DATA")
     need(Path(folder, "cvi").is_dir(), f"the CVI data set in {folder}")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def backbone():
+    try:
+        return load_backbone()
+    except cvi_batch.InputError as error:
+        need(False, f"the backbone: {error}")
 
 
 @pytest.fixture(scope="session")

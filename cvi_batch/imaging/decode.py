@@ -43,7 +43,8 @@ def decode(data: bytes, side: int) -> Photo:
 def _load(image: Image.Image, data: bytes, side: int) -> Image.Image:
     """The first frame, in mode L, RGB, RGBA or CMYK."""
     if image.format in ("JPEG", "MPO"):
-        factor = max(f for f in (1, 2, 4, 8) if f == 1 or max(image.size) >= side * f)
+        # Decoding at a half, quarter or eighth is far quicker, and worth coming out a little small.
+        factor = max(f for f in (1, 2, 4, 8) if f == 1 or max(image.size) >= 0.7 * side * f)
         least = -(-image.width // factor), -(-image.height // factor)
         pixels = decode_jpeg(data, least, "CMYK" if image.mode == "CMYK" else "RGB")
         if pixels is not None and image.mode != "CMYK":

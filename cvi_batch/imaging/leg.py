@@ -5,6 +5,7 @@ import numpy as np
 
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.photo import Photo, resize
+from cvi_batch.imaging.quality import TOO_DARK, TOO_SMALL
 
 BLACK = 12  # a cut-out's fill, with room for JPEG noise
 SEARCH_SIDE = 384
@@ -19,15 +20,30 @@ def leg_mask(photo: Photo) -> np.ndarray:
     """
     if photo.mask is not None:
         return _one_leg(photo.mask)
-    black = cv2.inRange(photo.pixels, (0, 0, 0), (BLACK, BLACK, BLACK))
-    mask = _one_leg(black == 0 if _border(black > 0).mean() > 0.4 else _foreground(photo.pixels))
+    cut = _cut_out(photo.pixels)
+    mask = _one_leg(_foreground(photo.pixels) if cut is None else cut)
     red, green, blue = cv2.mean(photo.pixels, mask.view(np.uint8))[:3]
     # Loose enough for a strong colour cast: it only keeps out what no skin could be.
     if max(green, blue) > 1.25 * red or red > 3 * green or max(red, green, blue) - min(red, green, blue) < 1:
         raise Rejected("no_leg", NO_LEG)
     if max(red, green, blue) < 35:
-        raise Rejected("too_dark", "The photo is too dark. Take it again in good light.")
+        raise Rejected(*TOO_DARK)
     return mask
+
+
+def exact_mask(photo: Photo) -> np.ndarray | None:
+    """The leg of a cut-out, or the supplied mask."""
+    if photo.mask is not None or _cut_out(photo.pixels) is None:
+        return photo.mask
+    try:
+        return leg_mask(photo)
+    except Rejected:
+        return None
+
+
+def _cut_out(pixels: np.ndarray) -> np.ndarray | None:
+    black = cv2.inRange(pixels, (0, 0, 0), (BLACK, BLACK, BLACK))
+    return black == 0 if (_border(black) > 0).mean() > 0.4 else None
 
 
 def _border(picture: np.ndarray) -> np.ndarray:
@@ -72,5 +88,5 @@ def _one_leg(found: np.ndarray) -> np.ndarray:
     if length < 1.6 * breadth or areas[0] < 0.6 * cv2.contourArea(cv2.convexHull(outlines[0])):
         raise Rejected("no_leg", NO_LEG)
     if length < MIN_LENGTH or breadth < MIN_LENGTH / 8:
-        raise Rejected("too_small", "The leg is too small in the photo. Move closer, or send the original.")
+        raise Rejected(*TOO_SMALL)
     return cv2.drawContours(np.zeros(found.shape, np.uint8), outlines, 0, 1, cv2.FILLED).view(bool)

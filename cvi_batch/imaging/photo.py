@@ -12,6 +12,7 @@ from cvi_batch.imaging.grid import coverage
 class Photo:
     pixels: np.ndarray  # (height, width, 3), 8-bit sRGB, upright
     mask: np.ndarray | None = None  # the subject, where transparency or the user says which pixels it is
+    composed: bool = False  # a training view, whose mask needs no checking
 
     @property
     def size(self) -> tuple[int, int]:
@@ -40,6 +41,10 @@ class Annotation:
         return concepts
 
 
+def resize_marks(marks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(marks, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
 def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resample to (width, height) without aliasing."""
     if pixels.shape[1::-1] == size:
@@ -47,4 +52,11 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if pixels.dtype == bool:
         return resize(pixels.astype(np.uint8) * 255, size) > 127
     shrinking = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
+    # Halving is the same average as any other reduction, and many times quicker.
+    while (
+        pixels.shape[1] >= 2 * size[0]
+        and pixels.shape[0] >= 2 * size[1]
+        and not any(n % 2 for n in pixels.shape[:2])
+    ):
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)

@@ -61,7 +61,10 @@ class Classifier:
         splits = [(train, test) for train, test in splits if len(set(y[train])) > 1]
         sizes = [max(1, round(share * x.shape[1])) for share in self.keep]
         selector = HighOrderSelector(
-            sizes if splits else max(sizes), estimator=self.svm.estimator(max(sizes)), cv=splits
+            sizes if splits else max(sizes),
+            depth=100 if x.shape[1] <= 100 else 8,
+            estimator=self.svm.estimator(max(sizes)),
+            cv=splits,
         )
         return selector.fit(x, y).get_support(indices=True)
 

@@ -23,10 +23,14 @@ def memberships(x: np.ndarray, y: np.ndarray, fuzzifier: float = 2) -> np.ndarra
     return weights / weights.sum(-1, keepdims=True)
 
 
-def forward_search(u: np.ndarray, y: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def forward_search(
+    u: np.ndarray, y: np.ndarray, size: int, depth: int = 100
+) -> tuple[np.ndarray, np.ndarray]:
     """The first `size` features in the order chosen, and each one's score when it was. With S chosen:
 
     J(X) = I(X;C) - mean_j I(X;Xj) + mean_j I(X;Xj|C) - mean_{i != j} I(X;Xi|Xj)
+
+    The cost is cubic, so once `depth` features are chosen the rest are taken in order of their J at that point.
     """
     n, count, _ = u.shape
     u = u.astype(np.float32)
@@ -42,7 +46,7 @@ def forward_search(u: np.ndarray, y: np.ndarray, size: int) -> tuple[np.ndarray,
         return (variables[..., None] * u[:, j, None, None, :]).reshape(n, variables.shape[1], -1)
 
     h, h_c = entropy(nothing, u)[0], entropy(nothing, c)[0, 0]
-    h_with_c, h_pair = entropy(c, u)[0], entropy(u, u)
+    h_with_c, h_pair = entropy(c, u)[0], np.zeros((count, count))
     relevance = h + h_c - h_with_c
     first_order, second_order = np.zeros(count), np.zeros(count)
     chosen: list[int] = []
@@ -50,11 +54,14 @@ def forward_search(u: np.ndarray, y: np.ndarray, size: int) -> tuple[np.ndarray,
     left = np.arange(count)
     for s in range(size):
         score = (relevance + first_order / max(s, 1) - second_order / max(s * (s - 1), 1))[left]
+        if s == depth:
+            best = np.argsort(-score, kind="stable")[: size - s]
+            return np.append(chosen, left[best]).astype(int), np.append(scores, score[best])
         j = int(left[score.argmax()])
         scores.append(score.max())
         left = left[left != j]
         if s + 1 < size:
-            rest = u[:, left]
+            rest, h_pair[j] = u[:, left], entropy(u[:, [j]], u)[0]
             given_class = h_with_c[left] + h_with_c[j] - h_c - entropy(joint(c, j), rest)[0]
             first_order[left] += given_class - (h[left] + h[j] - h_pair[j, left])
             if chosen:  # I(X;Xi|Xj) + I(X;Xj|Xi) for each earlier Xi: both rest on H(X, Xi, Xj)
@@ -73,10 +80,17 @@ class HighOrderSelector(SelectorMixin, BaseEstimator):
     """
 
     def __init__(
-        self, size: int | Sequence[int] = 32, *, fuzzifier: float = 2, estimator: Any = None, cv: Any = 3
+        self,
+        size: int | Sequence[int] = 32,
+        *,
+        fuzzifier: float = 2,
+        depth: int = 100,
+        estimator: Any = None,
+        cv: Any = 3,
     ) -> None:
         self.size = size
         self.fuzzifier = fuzzifier
+        self.depth = depth
         self.estimator = estimator
         self.cv = cv
 
@@ -86,7 +100,9 @@ class HighOrderSelector(SelectorMixin, BaseEstimator):
         sizes = np.unique(np.minimum(self.size, X.shape[1]))
         if sizes[0] < 1 or self.fuzzifier <= 1:
             raise ValueError("size must be at least 1, and fuzzifier above 1.")
-        self.order_, self.scores_ = forward_search(memberships(X, y, self.fuzzifier), y, sizes[-1])
+        self.order_, self.scores_ = forward_search(
+            memberships(X, y, self.fuzzifier), y, sizes[-1], self.depth
+        )
         self.size_ = int(sizes[0])
         if len(sizes) > 1:
             estimator = SVC(kernel="linear") if self.estimator is None else self.estimator

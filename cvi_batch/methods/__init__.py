@@ -11,9 +11,10 @@ from cvi_batch.methods.base import Method
 
 # Imported on demand: a scoring worker should load one method's libraries, not those of all.
 METHODS = {
+    "deep-semantic": "deep_semantic.DeepSemantic",
     "semantic": "semantic.Semantic",
 }
-DEFAULT_METHOD = "semantic"
+DEFAULT_METHOD = "deep-semantic"
 
 
 def method_class(name: str) -> type[Method]:

@@ -1,17 +1,34 @@
 """What every method is, takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
-from cvi_batch.imaging.photo import Photo
+from cvi_batch.imaging.photo import Annotation, Photo
 from cvi_batch.learning.arrays import Arrays
 
 UNLABELLED = -1
+FIT = "fit"
+T = TypeVar("T")
+
+
+def _as_set(value: Any) -> list[Any]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return sorted({str(v): v for v in values}.values(), key=lambda v: str(v).zfill(9))
+
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_set), Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where things are on this machine. None of it changes a result, so none of it is stored."""
+
+    backbone: str | None = None  # a folder with the backbone's weights
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,7 @@ class Layout:
     scales: tuple[int, ...]
     patches: int  # the most at any scale
     features: tuple[str, ...]
+    dtype: str = "float32"
 
 
 @dataclass(frozen=True)
@@ -34,7 +52,7 @@ class Description:
     def blank(cls, layout: Layout) -> Self:
         shape = len(layout.scales), layout.patches
         return cls(
-            np.full((*shape, len(layout.features)), np.nan, np.float32),
+            np.full((*shape, len(layout.features)), np.nan, layout.dtype),
             np.full((*shape, 4), np.nan, np.float32),
             np.ones(shape, bool),
             np.zeros(shape, bool),
@@ -62,6 +80,7 @@ class Samples:
     rows: np.ndarray  # ascending
     read: Callable[[np.ndarray], Iterator[tuple[Description, np.ndarray]]]
     annotated: np.ndarray  # whether the photo has any patch label
+    views: np.ndarray  # 0 for a photo, else which of its photo's views this is
     leaky: bool = False  # the published protocol: patch labels of the test photos are among these
 
     def __len__(self) -> int:
@@ -72,7 +91,7 @@ class Samples:
         return self.read(self.rows)
 
     def __getitem__(self, chosen: np.ndarray) -> Self:
-        names = "labels", "groups", "rows", "annotated"
+        names = "labels", "groups", "rows", "annotated", "views"
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
 
@@ -95,6 +114,9 @@ class Method(BaseModel, ABC):
     concepts: ClassVar[tuple[str, ...]] = ()  # names of concept numbers 1, 2, ...
     columns: ClassVar[dict[str, type]] = {}  # what the method adds to each row of scores
 
+    _encoder: Arrays = PrivateAttr(default_factory=dict)
+    _runtime: Runtime = PrivateAttr(Runtime())
+
     @property
     @abstractmethod
     def layout(self) -> Layout: ...
@@ -110,6 +132,46 @@ class Method(BaseModel, ABC):
     @abstractmethod
     def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
         """NumPy only. May raise `Rejected`."""
+
+    @property
+    def view_count(self) -> int:
+        return 0
+
+    def make_views(
+        self, photo: Photo, annotation: Annotation | None, seed: int
+    ) -> Iterator[tuple[Photo, Annotation]]:
+        """`view_count` augmented photos, for training only."""
+        return iter(())
+
+    @property
+    def encoder(self) -> Arrays:
+        """Whatever fitted thing `describe` needs."""
+        return self._encoder
+
+    @property
+    def encoder_source(self) -> str | None:
+        """The model to take the encoder from, FIT to fit it on the source, or None if there is none."""
+        return None
+
+    def encoder_example(self, photo: Photo, label: str) -> Any:
+        """What the encoder can learn from this photo, or None. Runs on workers."""
+        raise NotImplementedError
+
+    def fit_encoder(self, examples: Sequence[Any]) -> Arrays:
+        raise NotImplementedError
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._runtime
+
+    def using(self, encoder: Arrays | None = None, runtime: Runtime | None = None) -> Self:
+        copy = self.model_copy()
+        copy._encoder, copy._runtime = self._encoder if encoder is None else encoder, runtime or self._runtime
+        return copy
+
+    def check_ready(self) -> None:
+        """Raise `InputError` if this machine lacks something that `describe` needs."""
+        return
 
     def suited_to(self, samples: Samples) -> Self:
         """These settings, changed only where the samples rule them out. Logs any change."""

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import cv2
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.features import colour, edges, glcm, gradient, lbp, sift
@@ -25,7 +25,7 @@ from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Kernel, Strategy, Svm
 from cvi_batch.learning.vocabulary import fit_vocabulary, nearest_words
 from cvi_batch.methods import cvi
-from cvi_batch.methods.base import UNLABELLED, Description, Layout, Method, Prediction, Samples
+from cvi_batch.methods.base import UNLABELLED, Description, Layout, Method, OneOrMore, Prediction, Samples
 
 OWN = (*lbp.NAMES, *edges.NAMES, *glcm.NAMES, *sift.NAMES, *colour.NAMES, *gradient.NAMES)
 CONTEXT = (
@@ -59,7 +59,7 @@ class Semantic(Method):
     concepts = cvi.CONCEPTS
     columns = cvi.COLUMNS
 
-    scales: tuple[Literal[15, 25, 50], ...] = Field((15, 25, 50), min_length=1)
+    scales: OneOrMore[Literal[15, 25, 50]] = (15, 25, 50)
     """Patch sizes in px. Training may use fewer than the store holds."""
     grey_world: bool = True
     """Normalise colour and exposure over the leg."""
@@ -79,11 +79,6 @@ class Semantic(Method):
     """The number of K-means words to use in place of concepts. 0 uses concepts, which need patch labels."""
     sharpness: float = Field(4, gt=0)
     """A patch counts towards a concept by its probability to this power."""
-
-    @field_validator("scales", mode="before")
-    @classmethod
-    def _as_set(cls, value: Any) -> Any:
-        return sorted(set(value), key=str) if isinstance(value, list | tuple) else [value]
 
     @property
     def layout(self) -> Layout:
@@ -170,16 +165,20 @@ class Semantic(Method):
         rng = np.random.default_rng(seed)
         marked: list[list[np.ndarray]] = [[] for _ in self.scales]
         healthy: list[list[np.ndarray]] = [[] for _ in self.scales]
-        for fold, (description, marks) in zip(
-            folds[samples.annotated], samples[samples.annotated], strict=True
-        ):
+        folds, samples = folds[samples.annotated], samples[samples.annotated]
+        for fold, label, (description, marks) in zip(folds, samples.labels, samples, strict=True):
+            normal = (
+                not samples.leaky
+                and label != UNLABELLED
+                and cvi.worst(marks, samples.classes[label]) == cvi.NORMAL
+            )
             for scale, x in enumerate(_inputs(description)):
                 y = marks[scale, description.kept[scale]].astype(int)
                 table = np.column_stack([x, np.maximum(y - 1, cvi.NORMAL), np.full(len(y), fold)]).astype(
                     "f4"
                 )
                 marked[scale].append(table[y > 0])
-                if marks.max() == 1 and not samples.leaky and len(healthy[scale]) < MOST_HEALTHY_LEGS:
+                if normal and len(healthy[scale]) < MOST_HEALTHY_LEGS:
                     healthy[scale].append(table[y == 0])
         svm = Svm(self.concept_kernel, self.strategy, self.concept_c)
         classifier = Classifier(svm, (0.7, 0.85, 0.95) if self.selection else (), balanced=True, whiten=0.25)

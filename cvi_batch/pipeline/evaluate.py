@@ -79,7 +79,9 @@ def evaluate(
         "seed": seed,
         "images": len(samples),
         "groups": len(set(samples.groups)),
-        "left_out": dict(Counter(reason or "unlabelled" for reason in table["reason"][~usable])),
+        "left_out": dict(
+            Counter(reason or "unlabelled" for reason in table["reason"][~usable & (every.views == 0)])
+        ),
     } | figures(results, every.labels, samples.rows, samples.classes, method)
     predictions = _predictions(results, table, samples.classes, protocol)
     write_csv(f"{url}/predictions.csv", predictions.schema, [predictions])

@@ -4,24 +4,26 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
 from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
-from cvi_batch.errors import InputError
-from cvi_batch.imaging.photo import Annotation
+from cvi_batch.errors import InputError, Rejected
+from cvi_batch.imaging.photo import Annotation, Photo
+from cvi_batch.imaging.thumbnail import thumbnail
 from cvi_batch.methods import DEFAULT_METHOD, make_method
 from cvi_batch.methods.base import Description, Method
-from cvi_batch.pipeline.photos import Attempt, blame
+from cvi_batch.pipeline.encoders import borrowed_encoder, fitted_encoder
+from cvi_batch.pipeline.photos import Attempt, blame, content_hash, runtime
 from cvi_batch.pipeline.progress import tracked
 from cvi_batch.storage import files
 from cvi_batch.storage.items import Item, digest
 from cvi_batch.storage.sources import list_labelled
-from cvi_batch.storage.store import DESCRIBED, Row, Store
+from cvi_batch.storage.store import DESCRIBED, EXTRAS, Row, Store
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ def extract(
     *,
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
+    backbone: files.PathLike | None = None,
     scheduler: Scheduler = "local",
     workers: int | None = None,
 ) -> Extraction:
@@ -55,33 +58,39 @@ def extract(
     Run again, it does only what is unfinished, damaged, new or changed.
     """
     check_scheduler(scheduler, workers)
-    chosen, url = make_method(method, settings), files.url_of(store)
+    chosen, url = make_method(method, settings).using(runtime=runtime(backbone)), files.url_of(store)
     listing = list_labelled(source, exclude=[url])
     items = list(listing.items)
     if not items:
         raise InputError(" ".join([f"There are no photos in {listing.source}.", *listing.problems]))
     Store.check_writable(url, chosen, listing.source)
+    chosen.check_ready()
+    borrowed = borrowed_encoder(chosen)
     files.make_folder(url)
-    with files.locked(f"{url}/status"):
+    with files.locked(f"{url}/{EXTRAS}"):
         target = Store.for_writing(url, chosen, listing.source)
-        finished = target.finished_chunks()
+        finished, rows_each = target.finished_chunks(), 1 + chosen.view_count
+        per_chunk = target.chunk // rows_each
         places = {
-            image: chunk * target.chunk + offset
+            image: chunk * per_chunk + offset
             for chunk, rows in finished.items()
             for offset, (image, _) in enumerate(rows)
         }
         batches = [
             batch
-            for batch in batches_of(_arranged(items, places), target.chunk)
+            for batch in batches_of(_arranged(items, places), per_chunk)
             if finished.get(batch.number) != [(item.image, _stamp(item)) for item in batch.items]
         ]
         with connect(scheduler, workers, len(batches)) as client:
-            target.begin(chosen, len(items), [batch.number for batch in batches])
+            if chosen.encoder_source and not target.encoder():
+                target.keep_encoder(*(borrowed or fitted_encoder(client, chosen, items)))
+            chosen = chosen.using(encoder=target.encoder())
+            target.begin(chosen, len(items) * rows_each, [batch.number for batch in batches])
             processed = sum(
                 tracked(fan_out(client, WriteChunk(url, chosen), batches, blame), batches, "Extracting")
             )
         target.finish()
-    status, reason = (Counter(filter(None, target.table[name])) for name in ("status", "reason"))
+    status, reason = (Counter(filter(None, target.table[name][::rows_each])) for name in ("status", "reason"))
     summary = Extraction(
         url, len(items), processed, dict(status), dict(reason), dict(listing.passed_over), listing.problems
     )
@@ -110,26 +119,39 @@ class WriteChunk:
     method: Method
 
     def __call__(self, batch: Batch[Item]) -> int:
-        rows = [self._row(item) for item in batch.items]
+        rows = [row for item in batch.items for row in self._rows(item)]
         if not batch.trial:
             Store(self.store, "r+").write(batch.number, rows)
-        return len(rows)
+        return len(batch.items)
 
-    def _row(self, item: Item) -> Row:
-        row = Row(item.image, _stamp(item), item.label, item.patient, json.dumps(dict(item.columns)))
+    def _rows(self, item: Item) -> list[Row]:
+        """The photo's row, then one for each view. A view that is not made stays `rejected`."""
+        row = Row(item.image, _stamp(item), item.label, item.patient, inputs=json.dumps(dict(item.columns)))
+        views = [
+            Row(f"{item.image}#view{n + 1}", "", item.label, item.patient, item.image, status="rejected")
+            for n in range(self.method.view_count)
+        ]
         attempt = Attempt(item)
         with attempt.guarded():
             photo = attempt.load(self.method.side)
             annotation = item.marks.read() if item.marks and self.method.concepts else None
-            row.content = sha256(photo.pixels.tobytes()).hexdigest()
-            row.description, row.status = self.method.describe(photo), DESCRIBED
-            if annotation:
-                row.concept = self._concepts(row.description, annotation)
-                row.annotated = "yes" if row.concept.any() else ""
+            row.content, row.thumbnail = content_hash(photo), thumbnail(photo.pixels)
+            self._describe(row, photo, annotation)
+            if views and item.label:
+                made = self.method.make_views(photo, annotation, int(row.content[:8], 16))
+                for view, (scene, marks) in zip(views, made, strict=True):
+                    with suppress(Rejected):
+                        self._describe(view, scene, marks)
         row.sha256 = attempt.sha256
         if fault := attempt.fault:
             row.status, row.reason, row.message = fault.status, fault.reason, fault.message
-        return row
+        return [row, *views]
+
+    def _describe(self, row: Row, photo: Photo, annotation: Annotation | None) -> None:
+        row.description, row.status = self.method.describe(photo), DESCRIBED
+        if annotation:
+            row.concept = self._concepts(row.description, annotation)
+            row.annotated = "yes" if row.concept.any() else ""
 
     def _concepts(self, description: Description, annotation: Annotation) -> np.ndarray:
         concepts = np.zeros(description.padding.shape, np.uint8)

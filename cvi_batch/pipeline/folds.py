@@ -64,7 +64,9 @@ class RunSplit:
         tested = np.isin(samples.rows, split.test)
         if self.published:
             training = replace(_share_patches(samples, split.seed, True), leaky=True)
-            training = replace(training, labels=np.where(tested, UNLABELLED, samples.labels))[described]
+            training = replace(
+                training, labels=np.where(tested[samples.rows - samples.views], UNLABELLED, samples.labels)
+            )[described]
             samples = _share_patches(samples, split.seed, False)
         else:  # unlabelled photos of a test patient stay out as well
             training = samples[described & ~np.isin(samples.groups, samples.groups[tested])]

@@ -11,6 +11,8 @@ import numpy as np
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo, resize
+from cvi_batch.methods.base import Runtime
+from cvi_batch.storage.files import PathLike, url_of
 from cvi_batch.storage.items import Fault, Item
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,14 @@ def _mask(data: bytes, photo: Photo, side: int) -> np.ndarray:
         raise Rejected("bad_mask", "The leg mask has another shape than the upright photo.")
     level = drawn.pixels.max(2)
     return resize(level > level.max() // 2 if drawn.mask is None else drawn.mask, photo.size)
+
+
+def content_hash(photo: Photo) -> str:
+    return sha256(photo.pixels.tobytes()).hexdigest()
+
+
+def runtime(backbone: PathLike | None) -> Runtime:
+    return Runtime(url_of(backbone) if backbone else None)
 
 
 def blame(item: Item) -> Item:

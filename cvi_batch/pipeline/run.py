@@ -81,6 +81,7 @@ class Extract(Section):
     source: Place
     store: Place
     method: str = DEFAULT_METHOD
+    backbone: Place | None = None
     settings: dict[str, Any] | None = None
 
 
@@ -101,6 +102,7 @@ class Score(Section):
     source: Place
     out: Place
     model: Place | None = None
+    backbone: Place | None = None
     batch_size: int | None = Field(None, ge=1)
 
 

@@ -23,9 +23,17 @@ def gather(store: Store, method: Method) -> Samples:
     classes = tuple(sorted(set(table["label"][table["status"] == DESCRIBED]) - {""}))
     labels = np.array([classes.index(label) if label in classes else UNLABELLED for label in table["label"]])
     patients = [patient.strip().casefold() for patient in table["patient"]]
-    groups = link(patients, table["sha256"], table["content"])
+    groups = link(
+        patients,
+        table["sha256"],
+        table["content"],
+        np.where(table["parent"] == "", table["image"], table["parent"]),
+    )
     read = partial(store.read, scales=method.layout.scales)
-    return Samples(classes, labels, groups, np.arange(len(labels)), read, table["annotated"] != "")
+    rows = np.arange(len(labels))
+    return Samples(
+        classes, labels, groups, rows, read, table["annotated"] != "", rows % (1 + method.view_count)
+    )
 
 
 def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, Samples]:
@@ -34,11 +42,9 @@ def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, S
     store.check_serves(method)
     described = store.table["status"] == DESCRIBED
     samples = gather(store, method)[described]
-    if not described.all():
-        reasons = ", ".join(
-            f"{n} {reason}" for reason, n in Counter(store.table["reason"][~described]).items()
-        )
-        log.warning("%d photos in the store have no features: %s.", (~described).sum(), reasons)
+    if (lacking := ~described & (store.table["parent"] == "")).any():
+        reasons = ", ".join(f"{n} {reason}" for reason, n in Counter(store.table["reason"][lacking]).items())
+        log.warning("%d photos in the store have no features: %s.", lacking.sum(), reasons)
     if len(samples.classes) < 2:
         raise InputError(
             f"Training needs photos of at least two classes, and {store.url} has {len(samples.classes)}. "

@@ -3,14 +3,14 @@
 import json
 import logging
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from cvi_batch import __version__
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
 from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
 from cvi_batch.errors import InputError
-from cvi_batch.pipeline.photos import Attempt, blame
+from cvi_batch.pipeline.photos import Attempt, blame, runtime
 from cvi_batch.pipeline.progress import tracked
 from cvi_batch.report.pages import render
 from cvi_batch.storage import files
@@ -42,6 +42,7 @@ def score(
     out: files.PathLike,
     *,
     model: files.PathLike = DEFAULT_MODEL,
+    backbone: files.PathLike | None = None,
     batch_size: int = 32,
     scheduler: Scheduler = "local",
     workers: int | None = None,
@@ -52,6 +53,8 @@ def score(
         raise InputError("The batch size must be at least 1.")
     loaded, results = load_model(model), Results(files.url_of(out))
     listing = list_photos(source, exclude=[results.url])
+    loaded = replace(loaded, method=loaded.method.using(runtime=runtime(backbone)))
+    loaded.method.check_ready()
     with files.locked(results.url):
         results.gather(schema_for(loaded))
         done, items = results.done(loaded.model_id, __version__), list(listing.items)

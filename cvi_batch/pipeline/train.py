@@ -29,8 +29,10 @@ def train(
     url = files.url_of(out)
     if Path(url).is_dir():
         raise InputError(f"{url} is a folder. Name a file for the model.")
-    method, samples = prepare(Store(files.url_of(store)), settings)
-    labelled = samples[samples.labels != UNLABELLED]
+    opened = Store(files.url_of(store))
+    method, samples = prepare(opened, settings)
+    method, photos = method.using(encoder=opened.encoder()), samples[samples.views == 0]
+    labelled = photos[photos.labels != UNLABELLED]
     log.info("Training %s on %d labelled photos.", method.name, len(labelled))
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
         arrays = method.fit(samples, seed)
@@ -38,7 +40,8 @@ def train(
         "images": len(labelled),
         "groups": len(set(labelled.groups)),
         "classes": {name: int((labelled.labels == k).sum()) for k, name in enumerate(samples.classes)},
-        "unlabelled": len(samples) - len(labelled),
+        "unlabelled": len(photos) - len(labelled),
+        "views": len(samples) - len(photos),
         "seed": seed,
     }
     model = save_model(Model(method, samples.classes, arrays, trained_on, dict(figures or {})), url)

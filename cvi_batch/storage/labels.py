@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-SEVERITIES = ("mild", "moderate", "severe")
+from cvi_batch.methods.cvi import SEVERITIES
+
 CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
 SEVERITY_OF_CEAP = ("mild", "mild", "moderate", "moderate", "severe", "severe", "severe")
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal, Self, cast
 
@@ -15,13 +16,16 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from cvi_batch.errors import InputError
+from cvi_batch.learning.arrays import Arrays
 from cvi_batch.methods import make_method
 from cvi_batch.methods.base import Description, Method
 from cvi_batch.storage import files
+from cvi_batch.storage.tensors import pack, unpack
 
 FORMAT_VERSION = 1
-CHUNK_PHOTOS = 16
+CHUNK_ROWS, FEWEST_PHOTOS = 16, 4
 DESCRIBED = "described"
+EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock and the encoder
 PATCH = ("image", "scale", "patch")
 # name: (dimensions, type, what an unwritten row holds)
 PATCH_ARRAYS: dict[str, tuple[tuple[str, ...], str, Any]] = {
@@ -39,9 +43,11 @@ class Row:
     stamp: str = ""  # changes when the photo, its labels or its mask do
     label: str = ""
     patient: str = ""
+    parent: str = ""  # for a training view, the photo that it was made from
     inputs: str = "{}"  # the manifest's columns, as JSON
     sha256: str = ""
     content: str = ""  # a hash of the decoded pixels; empty if the file could not be decoded
+    thumbnail: str = ""  # a small JPEG, in base64
     annotated: str = ""  # "yes" if any patch has a label
     reason: str = ""
     message: str = ""
@@ -70,8 +76,13 @@ class Store:
         """Open a store to carry on with, or start one."""
         if not files.exists(f"{url}/zarr.json"):
             about = {"format_version": FORMAT_VERSION, "source": source, "method": method.name}
-            settings = method.model_dump(mode="json")
-            zarr.create_group(url, attributes=about | {"settings": settings, "chunk": CHUNK_PHOTOS})
+            settings, photos = (
+                method.model_dump(mode="json"),
+                max(FEWEST_PHOTOS, CHUNK_ROWS // (1 + method.view_count)),
+            )
+            zarr.create_group(
+                url, attributes=about | {"settings": settings, "chunk": photos * (1 + method.view_count)}
+            )
         store = cls(url, "r+")
         if "complete" not in store.attributes:
             store._allocate()
@@ -81,7 +92,7 @@ class Store:
     def check_writable(cls, url: str, method: Method, source: str) -> None:
         """Refuse to mix sources or settings, or to write among other files."""
         if not files.exists(f"{url}/zarr.json"):
-            if any(name != "status" and not name.endswith(".partial") for name in files.names_in(url)):
+            if any(name != EXTRAS and not name.endswith(".partial") for name in files.names_in(url)):
                 raise InputError(f"{url} holds other files. Name a new or empty folder for the store.")
             return
         store = cls(url)
@@ -96,6 +107,23 @@ class Store:
     @cached_property
     def method(self) -> Method:
         return make_method(self.attributes["method"], self.attributes["settings"])
+
+    def encoder(self) -> Arrays:
+        """The fitted part of `describe`, or nothing if there is none yet."""
+        if "encoder" not in self.attributes:
+            return {}
+        url = f"{self.url}/{EXTRAS}/encoder.safetensors"
+        if (
+            not files.exists(url)
+            or sha256(data := files.read(url)).hexdigest() != self.attributes["encoder"]["sha256"]
+        ):
+            raise InputError(f"{url} is missing or damaged. Extract to a new store.")
+        return unpack(data, url)[1]
+
+    def keep_encoder(self, encoder: Arrays, seen: Sequence[str]) -> None:
+        """`seen` has the pixel hashes of the photos that it was fitted on."""
+        files.write(f"{self.url}/{EXTRAS}/encoder.safetensors", data := pack({}, encoder))
+        self._note(encoder={"sha256": sha256(data).hexdigest(), "seen": list(seen)})
 
     def check_serves(self, method: Method) -> None:
         """Refuse settings under which `describe` would give other features than these."""
@@ -141,17 +169,17 @@ class Store:
                 compressors=[BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
                 chunk_key_encoding={"name": "default", "separator": "."},
                 dimension_names=dimensions,
-                overwrite=name != "status",  # its folder holds the lock
+                overwrite=True,
             )
 
         for name, values in labels.items():
             dtype, fill = (int, -1) if name == "scale" else (str, "")
             create(name, [name], dtype, fill)[:] = np.array(values)
         for name, (dimensions, kind, blank) in PATCH_ARRAYS.items():
-            create(name, dimensions, kind, blank)
+            create(name, dimensions, layout.dtype if name == "features" else kind, blank)
         for name in TEXT_ARRAYS:
-            if name != "status" or "status" not in self.group:
-                create(name, ["image"], str, "")
+            create(name, ["image"], str, "")
+        self.group.require_group(EXTRAS)
         self._note(complete=False)
 
     def _note(self, **attributes: Any) -> None:
@@ -188,7 +216,8 @@ class Store:
             except InputError:
                 continue
             if set(held["status"]) <= {DESCRIBED, "rejected"} and len(set(map(len, held.values()))) == 1:
-                finished[chunk] = list(zip(held["image"], held["stamp"], strict=True))
+                photos = held["parent"] == ""
+                finished[chunk] = list(zip(held["image"][photos], held["stamp"][photos], strict=True))
         return finished
 
     def begin(self, method: Method, rows: int, stale: Sequence[int]) -> None:
@@ -201,8 +230,8 @@ class Store:
 
     def write(self, chunk: int, rows: Sequence[Row]) -> None:
         span = self._span(chunk)
-        for name, (_, dtype, blank) in PATCH_ARRAYS.items():
-            block = np.full((len(rows), *self.arrays[name].shape[1:]), blank, dtype)
+        for name, (_, _, blank) in PATCH_ARRAYS.items():
+            block = np.full((len(rows), *self.arrays[name].shape[1:]), blank, self.arrays[name].dtype)
             for place, row in enumerate(rows):
                 value = row.concept if name == "concept" else getattr(row.description, name, None)
                 if value is not None:
@@ -223,7 +252,12 @@ class Store:
             raise InputError(f"{self.url} is unfinished. Run `cvi-batch extract` again to finish it.")
         if self._missing_chunks():
             raise self._damaged("a missing chunk")
-        return {name: self._get(name, slice(None)).astype(object) for name in TEXT_ARRAYS}
+        return {
+            name: self._get(name, slice(None)).astype(object) for name in TEXT_ARRAYS if name != "thumbnail"
+        }
+
+    def thumbnail(self, row: int) -> str:
+        return self._get("thumbnail", slice(row, row + 1))[0]
 
     def read(self, rows: np.ndarray, scales: Sequence[int]) -> Iterator[tuple[Description, np.ndarray]]:
         """The description and patch labels of each of the ascending `rows`, one chunk in memory at a time."""

@@ -1,0 +1,42 @@
+"""The backbone's weights: from a folder that the user names, or once from Hugging Face."""
+
+import os
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import safetensors.numpy
+
+from cvi_batch.errors import InputError
+from cvi_batch.features.backbone import Backbone
+
+REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+VARIABLE = "CVI_BATCH_BACKBONE"
+ADVICE = (
+    f"Download https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE} into a folder, and name that "
+    f"folder with --backbone or {VARIABLE}. Or use --model cvi-semantic (--method semantic), which needs none."
+)
+
+
+def read_weights(folder: str | None) -> bytes:
+    try:
+        if folder := folder or os.environ.get(VARIABLE):
+            path = Path(folder).expanduser() / FILE
+        else:
+            from huggingface_hub import hf_hub_download
+
+            path = Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
+        data = path.read_bytes()
+    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        raise InputError(f"The backbone's weights cannot be had ({error}). {ADVICE}") from error
+    if sha256(data).hexdigest() != SHA256:
+        raise InputError(f"{path} is damaged, or holds other weights: its SHA-256 is wrong. {ADVICE}")
+    return data
+
+
+@cache
+def load_backbone(folder: str | None = None) -> Backbone:
+    """One for each process."""
+    return Backbone(safetensors.numpy.load(read_weights(folder)))

@@ -1,0 +1,21 @@
+"""Small pictures for reports. They are made from pixels alone, so they carry no metadata."""
+
+from base64 import b64encode
+
+import cv2
+import numpy as np
+
+from cvi_batch.imaging.photo import resize
+
+SIDE = 224
+
+
+def reduced(pixels: np.ndarray, side: int = SIDE) -> np.ndarray:
+    zoom = min(side / max(pixels.shape[:2]), 1)
+    return resize(pixels, (max(round(pixels.shape[1] * zoom), 1), max(round(pixels.shape[0] * zoom), 1)))
+
+
+def thumbnail(pixels: np.ndarray, side: int = SIDE) -> str:
+    """A JPEG, in base64."""
+    small = cv2.cvtColor(reduced(pixels, side), cv2.COLOR_RGB2BGR)
+    return b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1]).decode()

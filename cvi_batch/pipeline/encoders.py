@@ -1,0 +1,49 @@
+"""Get the fitted part of a method's `describe`, before extraction: from a model, or from the source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
+from cvi_batch.errors import InputError
+from cvi_batch.learning.arrays import Arrays
+from cvi_batch.methods.base import FIT, Method
+from cvi_batch.pipeline.photos import Attempt, blame, content_hash
+from cvi_batch.pipeline.progress import tracked
+from cvi_batch.storage.items import Item
+from cvi_batch.storage.model import load_model
+
+Encoder = tuple[Arrays, list[str]]  # with the pixel hashes of this source's photos that it saw
+
+
+def borrowed_encoder(method: Method) -> Encoder | None:
+    if method.encoder_source in (None, FIT):
+        return None
+    lender = load_model(str(method.encoder_source)).method
+    if lender.name != method.name or not lender.encoder:
+        raise InputError(f"The model {method.encoder_source} has no encoder for {method.name}.")
+    return lender.encoder, []
+
+
+def fitted_encoder(client: Any, method: Method, items: Sequence[Item]) -> Encoder:
+    batches = batches_of(items, 8)
+    found = tracked(fan_out(client, Examples(method), batches, blame), batches, "Preparing the encoder")
+    examples = dict(sorted((pair for pairs in found for pair in pairs), key=lambda pair: pair[0]))
+    with threadpool_limits(1):
+        return method.fit_encoder(list(examples.values())), list(examples)
+
+
+@dataclass(frozen=True)
+class Examples:
+    method: Method
+
+    def __call__(self, batch: Batch[Item]) -> list[tuple[str, Any]]:
+        found = []
+        for item in batch.items:
+            with (attempt := Attempt(item)).guarded():  # extraction will give a bad photo its row
+                photo = attempt.load(self.method.side)
+                if (example := self.method.encoder_example(photo, item.label)) is not None:
+                    found.append((content_hash(photo), example))
+        return found
