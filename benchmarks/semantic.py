@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import baseline
 from cvi_batch.imaging.decode import decode
+from cvi_batch.storage.items import Listing
 from cvi_batch.storage.model import load_model
 from cvi_batch.storage.sources import list_photos
 
@@ -38,7 +39,7 @@ def main():
     parser.add_argument("--photos", type=int, default=20)
     arguments = parser.parse_args()
     source, *models = baseline_models(arguments.store)
-    model, items = load_model("cvi-semantic"), list(list_photos(source).items)
+    model, items = load_model("cvi-semantic"), list(list_photos(Listing(source)).items)
     photos = [decode(item.file.read(), 1400) for item in items[:: max(len(items) // arguments.photos, 1)]]
 
     def ours(photo):

@@ -1,5 +1,6 @@
 """The command line: arguments -> one function of `cvi_batch` -> an exit code."""
 
+import json
 import logging
 import sys
 import tomllib
@@ -17,20 +18,35 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 
-Source = Annotated[str, Argument(metavar="SOURCE", help="A folder of photos, or a manifest.")]
+Source = Annotated[str, Argument(metavar="SOURCE", help="A folder, archive or manifest, as a path or URL.")]
 Store = Annotated[str, Argument(metavar="STORE", help="A feature store made by extract.")]
-OutFolder = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
+Photo = Annotated[str, Argument(metavar="PHOTO", help="One photo.")]
+Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
+Page = Annotated[
+    str | None, Option(metavar="FILE.html", help="The page to write. [default: named for the command]")
+]
+Model = Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-deep]")]
 Scheduler = Annotated[
     str | None, Option(metavar="local|sync|ADDRESS", help="Where the work runs. [default: local]")
 ]
 Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one per core]")]
+Tls = Annotated[
+    str | None, Option(metavar="DIR", help="Holds ca.pem, client.pem and client.key for a tls:// scheduler.")
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A method's setting. Repeatable.")
 ]
+Limits = Annotated[
+    list[str] | None, Option("--limit", metavar="KEY=VALUE", help="file_bytes, pixels, expansion or seconds.")
+]
 Backbone = Annotated[
-    str | None, Option(metavar="DIR", help="A folder with the backbone's weights. [default: download]")
+    str | None, Option(metavar="DIR", help="Holds the backbone's weights. [default: download]")
 ]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
+Protocol = Annotated[str, Option(metavar="grouped|published", help="published is the paper's, and leaks.")]
+Repeats = Annotated[int, Option(min=1, help="How many times to split afresh.")]
+Folds = Annotated[int | None, Option(min=2, help="Use k-fold. [default: hold out a third]")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be scored, and write nothing.")]
 
 
 def _version(wanted: bool) -> None:
@@ -61,22 +77,26 @@ def _value(text: str) -> Any:
         return [_value(part.strip()) for part in text.strip("[]").split(",")] if "," in text else text
 
 
-def _settings(pairs: list[str] | None) -> dict[str, Any]:
-    settings = {}
+def _pairs(pairs: list[str] | None) -> dict[str, Any]:
+    table = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         if not equals:
-            raise typer.BadParameter(f"'{pair}' is not KEY=VALUE.", param_hint="--set")
-        settings[key.strip()] = _value(text.strip())
-    return settings
+            raise InputError(f"'{pair}' is not KEY=VALUE.")
+        table[key.strip()] = _value(text.strip())
+    return table
 
 
-def _call(command: str, *arguments: Any, **options: Any) -> Any:
-    """Options that were not given keep the function's own defaults."""
+def _call(command: str, arguments: dict[str, Any]) -> Any:
+    """Pass a command's arguments on by name. Those that were not given keep the function's own defaults."""
+    given = {name: value for name, value in arguments.items() if value is not None}
     try:
-        result = getattr(cvi_batch, command)(
-            *arguments, **{k: v for k, v in options.items() if v is not None}
-        )
+        given |= {name: _pairs(given[name]) for name in ("settings", "limits") if name in given}
+        if "variants" in given:
+            given["variants"] = [_pairs(variant.split()) for variant in given["variants"]]
+        if "tls" in given:
+            given["scheduler"] = cvi_batch.Remote(given.get("scheduler", "local"), given.pop("tls"))
+        result = getattr(cvi_batch, command)(**given)
     except (InputError, Unavailable) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else TRY_LATER) from None
@@ -88,26 +108,52 @@ def _call(command: str, *arguments: Any, **options: Any) -> Any:
 
 
 @app.command()
+def score(
+    source: Source,
+    out: Out,
+    model: Model = None,
+    dry_run: DryRun = False,
+    limits: Limits = None,
+    backbone: Backbone = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Photos in each task. [default: 4 to 64]")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    tls: Tls = None,
+) -> None:
+    """Grade the photos that are new since the last run."""
+    _call("score", locals())
+
+
+@app.command()
+def run(
+    job: Annotated[str, Argument(metavar="JOB.toml", help="A job file.")],
+    dry_run: DryRun = False,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    tls: Tls = None,
+) -> None:
+    """Run the steps of a job file."""
+    _call("run", locals())
+
+
+@app.command()
 def extract(
     source: Source,
     store: Annotated[str, Option("--store", metavar="STORE", help="The Zarr store to make or finish.")],
     method: Annotated[str | None, Option(metavar="NAME", help="[default: deep-semantic]")] = None,
     settings: Settings = None,
+    annotations: Annotated[
+        list[str] | None,
+        Option(metavar="FILE|DIR", help="Patch labels: Label Studio, COCO or PNG masks. Repeatable."),
+    ] = None,
+    limits: Limits = None,
     backbone: Backbone = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    tls: Tls = None,
 ) -> None:
     """Describe labelled photos into a feature store."""
-    _call(
-        "extract",
-        source,
-        store,
-        method=method,
-        backbone=backbone,
-        settings=_settings(settings),
-        scheduler=scheduler,
-        workers=workers,
-    )
+    _call("extract", locals())
 
 
 @app.command()
@@ -118,68 +164,91 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Fit a model on all the photos of a store."""
-    _call("train", store, out, settings=_settings(settings), seed=seed)
+    _call("train", locals())
 
 
 @app.command()
 def evaluate(
     store: Store,
-    out: OutFolder,
-    protocol: Annotated[
-        str, Option(metavar="grouped|published", help="published is the paper's, and leaks.")
-    ] = "grouped",
-    repeats: Annotated[int, Option(min=1, help="How many times to split afresh.")] = 20,
-    folds: Annotated[int | None, Option(min=2, help="Use k-fold. [default: hold out a third]")] = None,
+    out: Out,
+    protocol: Protocol = "grouped",
+    repeats: Repeats = 20,
+    folds: Folds = None,
     seed: Seed = 0,
     settings: Settings = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    tls: Tls = None,
 ) -> None:
     """Measure a method on photos that it has not seen."""
-    splits = {"protocol": protocol, "repeats": repeats, "folds": folds, "seed": seed}
-    _call(
-        "evaluate", store, out, settings=_settings(settings), scheduler=scheduler, workers=workers, **splits
-    )
+    _call("evaluate", locals())
 
 
 @app.command()
-def score(
-    source: Source,
-    out: OutFolder,
-    model: Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-deep]")] = None,
+def compare(
+    folders: Annotated[
+        list[str], Argument(metavar="FOLDER...", help="Stores, evaluations, or folders of scores.")
+    ],
+    out: Out,
+    variants: Annotated[
+        list[str] | None,
+        Option("--variant", metavar="'KEY=VALUE ...'", help="Also run with these settings. Repeatable."),
+    ] = None,
+    protocol: Protocol = "grouped",
+    repeats: Repeats = 20,
+    folds: Folds = None,
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    tls: Tls = None,
+) -> None:
+    """Compare methods on the same splits, or two models' grades."""
+    _call("compare", locals())
+
+
+@app.command()
+def explain(photo: Photo, out: Page = None, model: Model = None, backbone: Backbone = None) -> None:
+    """Show the mask, the concept maps and the grade of one photo."""
+    _call("explain", locals())
+
+
+@app.command()
+def similar(
+    photo: Photo,
+    store: Annotated[str, Option("--store", metavar="STORE", help="The store to search.")],
+    out: Page = None,
+    count: Annotated[int, Option(min=1, help="How many cases to show.")] = 7,
     backbone: Backbone = None,
-    batch_size: Annotated[int | None, Option(min=1, help="Photos in each task.")] = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
 ) -> None:
-    """Grade the photos that are new since the last run."""
-    _call(
-        "score",
-        source,
-        out,
-        model=model,
-        backbone=backbone,
-        batch_size=batch_size,
-        scheduler=scheduler,
-        workers=workers,
-    )
+    """Show the labelled cases that are most like a photo."""
+    _call("similar", locals())
 
 
 @app.command()
-def run(
-    job: Annotated[str, Argument(metavar="JOB.toml", help="A job file.")],
-    scheduler: Scheduler = None,
-    workers: Workers = None,
+def inspect(
+    path: Annotated[str, Argument(metavar="PATH", help="A store, a model, or a folder of results.")],
 ) -> None:
-    """Run the steps of a job file."""
-    _call("run", job, scheduler=scheduler, workers=workers)
+    """Say what a store, model or folder of results holds."""
+    print(json.dumps(_call("inspect", locals()), indent=2))
+
+
+@app.command()
+def forget(
+    folders: Annotated[list[str], Argument(metavar="FOLDER...", help="Folders of scores, and stores.")],
+    image: Annotated[str | None, Option(help="The photo, as the image column names it.")] = None,
+    patient: Annotated[str | None, Option(help="The patient, as the manifest names them.")] = None,
+    source: Annotated[str | None, Option(help="The photo's source, if several have that image.")] = None,
+    undo: Annotated[bool, Option("--undo", help="Let later runs read them again.")] = False,
+) -> None:
+    """Remove a photo or a patient, and keep later runs from reading them."""
+    _call("forget", locals())
 
 
 @app.command()
 def draw(
-    out: OutFolder,
+    out: Out,
     per_band: Annotated[int, Option(min=1, help="Legs for each of the five findings.")] = 8,
     seed: Seed = 0,
 ) -> None:
     """Draw labelled legs, to try the product without data."""
-    _call("draw", out, per_band=per_band, seed=seed)
+    _call("draw", locals())

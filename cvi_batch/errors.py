@@ -1,6 +1,6 @@
 """The faults that the product expects. Any other exception is a bug."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -26,3 +26,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     names = sorted(known)
     nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
     return InputError(f"Unknown {kind} '{name}'. The nearest is '{nearest}'. Known: {', '.join(names)}.")
+
+
+def problems_in(name: str, problems: Sequence[str]) -> InputError:
+    """One error for all of a file's problems, so that they can be mended in one go."""
+    more = [f"and {len(problems) - 1000} more"] if len(problems) > 1000 else []
+    return InputError("\n  ".join([f"{name} cannot be used:", *problems[:1000], *more]))

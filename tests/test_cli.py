@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from cvi_batch.cli import app
 from cvi_batch.pipeline.run import read_job
-from cvi_batch.storage import files
+from cvi_batch.storage.locks import locked
 from cvi_batch.storage.model import load_model
 from tests.helpers import folder_of, scores, uploads
 
@@ -76,7 +76,7 @@ def test_exit_codes_tell_complete_from_incomplete_from_busy(model, tmp_path):
     source = folder_of(tmp_path / "in", uploads(1) | {"bad.jpg": b"?"})
     command = "score", source, "--out", tmp_path / "out", "--model", model, "--scheduler", "sync"
     assert cli(*command).exit_code == 0
-    with files.locked(str(tmp_path / "out")):
+    with locked(str(tmp_path / "out")):
         assert cli(*command).exit_code == 75
     (source / "link.jpg").symlink_to(tmp_path / "nowhere")
     assert cli(*command).exit_code == 3

@@ -15,8 +15,8 @@ from tests.helpers import QUICK, folder_of, grades, uploads
 
 @pytest.fixture(scope="module")
 def client():
-    with connect("local", 2, tasks=2) as client:
-        yield client
+    with connect("local", 2, 2, None) as runner:
+        yield runner.client
 
 
 def test_everything_we_start_listens_on_loopback_only(client):

@@ -108,6 +108,7 @@ def test_metrics_match_scikit_learn():
         oracle.f1_score(Y, predicted, labels=range(4), average="macro")
     )
     assert overall["auc_macro"] == pytest.approx(oracle.roc_auc_score(Y, p / 1.3, multi_class="ovr"))
+    assert by_class["average_precision"][1] == pytest.approx(oracle.average_precision_score(Y == 1, p[:, 1]))
     assert by_class["sensitivity"][2] == pytest.approx(oracle.recall_score(Y == 2, predicted == 2))
     assert by_class["specificity"][2] == pytest.approx(oracle.recall_score(Y != 2, predicted != 2))
 

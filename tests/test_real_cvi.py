@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import cvi_batch
+from cvi_batch.storage.items import Listing
+from cvi_batch.storage.labels import LabelColumns
 from cvi_batch.storage.sources import list_labelled
 from tests.helpers import scores
 
@@ -22,7 +24,7 @@ def test_the_real_download_with_its_copies_gives_221_images(root, tmp_path):
         (folder := download / f"imagedata/datasets/0{n % 3 + 1}").mkdir(parents=True, exist_ok=True)
         (folder / f"{n}.bmp").symlink_to(photo)
     (download / "imagedata/datasets.rar").write_bytes(b"Rar!")
-    listing = list_labelled(download)
+    listing = list_labelled(Listing(str(download)), LabelColumns())
     assert np.unique([item.label for item in listing.items], return_counts=True)[1].tolist() == [59, 57, 105]
     assert listing.passed_over["copy in the CVI download"] == 212
 

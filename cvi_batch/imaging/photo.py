@@ -1,5 +1,6 @@
 """A decoded photo, and what people have marked on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,6 +13,7 @@ from cvi_batch.imaging.grid import coverage
 class Photo:
     pixels: np.ndarray  # (height, width, 3), 8-bit sRGB, upright
     mask: np.ndarray | None = None  # the subject, where transparency or the user says which pixels it is
+    orientation: int = 1  # the EXIF turn that made it upright
     composed: bool = False  # a training view, whose mask needs no checking
 
     @property
@@ -39,6 +41,17 @@ class Annotation:
         for concept in np.unique(painted[painted > 0]):
             concepts[coverage(painted == concept, in_pixels) > 0.5] = concept
         return concepts
+
+
+def majority(raters: Sequence[Annotation], size: tuple[int, int]) -> Annotation | None:
+    """Each pixel that most of the raters who painted it agree on."""
+    if len(raters) < 2:
+        return raters[0] if raters else None
+    votes = np.array([resize_marks(rater.merged(), size) for rater in raters])
+    agreed = np.zeros(votes.shape[1:], np.uint8)
+    for concept in range(1, votes.max() + 1):
+        agreed[2 * (votes == concept).sum(0) > (votes > 0).sum(0)] = concept
+    return Annotation({0: agreed})
 
 
 def resize_marks(marks: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -12,33 +12,40 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarra
     return table
 
 
-def measure(truth: np.ndarray, predicted: np.ndarray, p: np.ndarray) -> tuple[dict, dict]:
-    """Overall figures, and figures per class. One that these rows cannot give is NaN."""
-    from sklearn.metrics import average_precision_score, roc_auc_score
+def measure(
+    truth: np.ndarray, predicted: np.ndarray, p: np.ndarray | None, count: int = 0
+) -> tuple[dict, dict]:
+    """Overall figures, and figures per class. Without probabilities, give the `count` of classes."""
+    classes = np.arange(count if p is None else p.shape[1])
+    true, called = truth[:, None] == classes, predicted[:, None] == classes
+    macros, by_class = measure_parts(true, called, p)
+    accuracy, chance = (truth == predicted).mean(), true.mean(0) @ called.mean(0)
+    return {
+        "accuracy": accuracy,
+        "kappa": (accuracy - chance) / (1 - chance) if chance < 1 else np.nan,
+    } | macros, by_class
 
-    count = p.shape[1]
-    table = confusion(truth, predicted, count)
-    right, true, called = table.diagonal(), table.sum(1), table.sum(0)[:count]
-    chance = true @ called / len(truth) ** 2
-    ranked = (true > 0) & (true < len(truth))
+
+def measure_parts(true: np.ndarray, called: np.ndarray, p: np.ndarray | None) -> tuple[dict, dict]:
+    """Macro means, and figures for each column of (row, class or label) tables. One that has no value is NaN."""
+    from scipy.stats import rankdata
+
+    hits, positives, negatives = (true & called).sum(0), true.sum(0), (~true).sum(0)
     with np.errstate(invalid="ignore", divide="ignore"):
-        by_class = {
-            "sensitivity": right / true,
-            "specificity": 1 - (called - right) / (len(truth) - true),
-            "precision": right / called,
-            "f1": 2 * right / (true + called),
+        each = {
+            "sensitivity": hits / positives,
+            "specificity": (~true & ~called).sum(0) / negatives,
+            "precision": hits / called.sum(0),
+            "f1": 2 * hits / (positives + called.sum(0)),
         }
-        accuracy = right.sum() / len(truth)
-        overall = {"accuracy": accuracy, "kappa": (accuracy - chance) / (1 - chance)}
-    for name, score in (("auc", roc_auc_score), ("average_precision", average_precision_score)):
-        by_class[name] = np.array([score(truth == k, p[:, k]) if ranked[k] else np.nan for k in range(count)])
-    for name, part in (
-        ("f1_macro", "f1"),
-        ("auc_macro", "auc"),
-        ("mean_average_precision", "average_precision"),
-    ):
-        overall[name] = summarise(by_class[part], 0)[0]
-    return overall, by_class
+        if p is not None:  # by ranks, since a hierarchy has hundreds of classes and each split needs them all
+            ranks = (rankdata(p, axis=0) * true).sum(0)
+            each["auc"] = (ranks - positives * (positives + 1) / 2) / (positives * negatives)
+            precision = rankdata(np.where(true, -p, np.inf), "max", axis=0) / rankdata(-p, "max", axis=0)
+            each["average_precision"] = (precision * true).sum(0) / positives
+    names = {"f1_macro": "f1", "auc_macro": "auc", "mean_average_precision": "average_precision"}
+    names |= {"sensitivity_macro": "sensitivity", "specificity_macro": "specificity"}
+    return {name: summarise(each[part], 0)[0] for name, part in names.items() if part in each}, each
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> np.ndarray:

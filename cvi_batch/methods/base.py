@@ -22,6 +22,9 @@ def _as_set(value: Any) -> list[Any]:
 
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_set), Field(min_length=1)]
+Columns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,11 @@ class Method(BaseModel, ABC):
     concepts: ClassVar[tuple[str, ...]] = ()  # names of concept numbers 1, 2, ...
     columns: ClassVar[dict[str, type]] = {}  # what the method adds to each row of scores
 
+    labels: Columns = ()
+    """Manifest columns of 0 and 1, for photos that can have several labels at once."""
+    hierarchy: Columns = ()
+    """Manifest columns, broadest first, that are joined into labels such as `ct/chest/axial`."""
+
     _encoder: Arrays = PrivateAttr(default_factory=dict)
     _runtime: Runtime = PrivateAttr(Runtime())
 
@@ -177,9 +185,17 @@ class Method(BaseModel, ABC):
         """These settings, changed only where the samples rule them out. Logs any change."""
         return self
 
+    def embed(self, description: Description) -> np.ndarray:
+        """A vector in which like photos lie close, with nothing learned: by default, means and spreads."""
+        x = description.features[description.kept].astype(np.float32)
+        return np.concatenate([x.mean(0), x.std(0)])
+
     def selected(self, arrays: Arrays) -> dict[str, list[str]]:
         """The names of the features that each fitted classifier kept."""
         return {}
 
     def feature_settings(self) -> dict[str, Any]:
-        return {"method": self.name, **self.model_dump(mode="json", include=set(self.describing))}
+        return {
+            "method": self.name,
+            **self.model_dump(mode="json", include={*self.describing, "labels", "hierarchy"}),
+        }

@@ -45,7 +45,7 @@ def findings(bands: Arrays, pooled: np.ndarray, label: str, patches: np.ndarray)
 def doubt(p: np.ndarray, classes: tuple[str, ...], ulcer_seen: bool, margin: float) -> tuple[str, str] | None:
     """Why the grade needs review, if it does."""
     severe = dict(zip(classes, p, strict=True)).get("severe")
-    if severe is not None and severe < p.max() and (ulcer_seen or severe > 0.2):
+    if severe is not None and severe < p.max() and (ulcer_seen or severe > 0.25):
         return POSSIBLE_ULCER if ulcer_seen else POSSIBLY_SEVERE
     second, first = np.sort(p)[-2:]
     return CLOSE_CALL if first - second < margin else None

@@ -173,13 +173,11 @@ class DeepSemantic(Method):
         ]
         p /= p.sum()
         label = classes[p.argmax()]
-        ulcer_seen = np.sort(maps[0][:, cvi.ULCER])[-3:].mean() > 0.6
+        ulcer_seen = np.sort(maps[0][:, cvi.ULCER])[-3:].mean() > 0.9
         doubt = cvi.doubt(p, classes, ulcer_seen, 0.15)
         review = doubt if doubt is cvi.POSSIBLE_ULCER else covered or doubt
         if not review and not (label == "severe" and ulcer_seen):
-            if skin_angle < 0 and (
-                label == "severe" or np.sort(maps[0][:, cvi.PIGMENTATION])[-12:].mean() > 0.5
-            ):
+            if skin_angle < 0 and dict(zip(classes, p, strict=True)).get("severe", 0) > 0.1:
                 review = DARKER_SKIN
             elif likeness < 0.68:
                 review = cvi.UNFAMILIAR
@@ -188,6 +186,9 @@ class DeepSemantic(Method):
         concepts[description.kept] = every[:, :-1] * (every[:, -1:] < 0.5)
         on_leg = concepts[0][concepts[0].any(1)]
         return Prediction(p, review, cvi.findings(arrays["bands"], vector, label, on_leg), concepts)
+
+    def embed(self, description: Description) -> np.ndarray:
+        return _pooled_tokens(description)
 
     def selected(self, arrays: Arrays) -> dict[str, list[str]]:
         if not self.patch_labels:

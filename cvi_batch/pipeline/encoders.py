@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
+from cvi_batch.cluster.runners import Runner
 from cvi_batch.errors import InputError
 from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.threads import one_thread
 from cvi_batch.methods.base import FIT, Method
-from cvi_batch.pipeline.photos import Attempt, blame, content_hash
+from cvi_batch.pipeline.photos import Reader, content_hash
 from cvi_batch.pipeline.progress import tracked
 from cvi_batch.storage.items import Item
 from cvi_batch.storage.model import load_model
@@ -27,23 +27,27 @@ def borrowed_encoder(method: Method) -> Encoder | None:
     return lender.encoder, []
 
 
-def fitted_encoder(client: Any, method: Method, items: Sequence[Item]) -> Encoder:
+def fitted_encoder(runner: Runner, reader: Reader, items: Sequence[Item]) -> Encoder:
     batches = batches_of(items, 8)
-    found = tracked(fan_out(client, Examples(method), batches, blame), batches, "Preparing the encoder")
+    found = tracked(
+        fan_out(runner, Examples(reader), batches, reader.blame), batches, "Preparing the encoder"
+    )
     examples = dict(sorted((pair for pairs in found for pair in pairs), key=lambda pair: pair[0]))
-    with threadpool_limits(1):
-        return method.fit_encoder(list(examples.values())), list(examples)
+    with one_thread():
+        return reader.method.fit_encoder(list(examples.values())), list(examples)
 
 
 @dataclass(frozen=True)
 class Examples:
-    method: Method
+    reader: Reader
 
     def __call__(self, batch: Batch[Item]) -> list[tuple[str, Any]]:
-        found = []
-        for item in batch.items:
-            with (attempt := Attempt(item)).guarded():  # extraction will give a bad photo its row
-                photo = attempt.load(self.method.side)
-                if (example := self.method.encoder_example(photo, item.label)) is not None:
-                    found.append((content_hash(photo), example))
-        return found
+        """A bad photo is passed over here. Extraction will give it its row."""
+        found = (self._example(item) for item in batch.items)
+        return [pair for pair in found if pair and pair[1] is not None]
+
+    def _example(self, item: Item) -> tuple[str, Any] | None:
+        example = self.reader.method.encoder_example
+        return self.reader.attempt(
+            item, lambda photo: (content_hash(photo), example(photo, item.label))
+        ).value

@@ -3,24 +3,24 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
-import pyarrow as pa
 
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
 from cvi_batch.cluster.fanout import batches_of, fan_out
 from cvi_batch.errors import InputError, unknown
-from cvi_batch.learning.metrics import REFUSED
+from cvi_batch.learning.targets import Targets
 from cvi_batch.methods.base import UNLABELLED
-from cvi_batch.pipeline.figures import figures
-from cvi_batch.pipeline.folds import RunSplit, Tested, make_splits
+from cvi_batch.pipeline.evaluation_pages import predictions, report
+from cvi_batch.pipeline.figures import Tests, figures
+from cvi_batch.pipeline.folds import RunSplit, make_splits
 from cvi_batch.pipeline.progress import tracked
+from cvi_batch.pipeline.readiness import Readiness
 from cvi_batch.pipeline.samples import gather, prepare
-from cvi_batch.report.pages import render
 from cvi_batch.storage import files
+from cvi_batch.storage.items import digest
+from cvi_batch.storage.results import Results
 from cvi_batch.storage.spreadsheet import write_csv
 from cvi_batch.storage.store import Store
 
@@ -34,6 +34,7 @@ PROTOCOLS = {
 log = logging.getLogger(__name__)
 
 
+@files.storage_errors()
 def evaluate(
     store: files.PathLike,
     out: files.PathLike,
@@ -56,6 +57,10 @@ def evaluate(
     if repeats < 1 or seed < 0 or (folds is not None and folds < 2):
         raise InputError("It takes at least 1 repeat, at least 2 folds, and a seed of 0 or more.")
     opened, url = Store(files.url_of(store)), files.url_of(out)
+    if url == opened.url or Results(url).exists():
+        raise InputError(
+            f"{files.shown(url)} holds a store or scores. An evaluation needs a folder of its own."
+        )
     method, table = prepare(opened, settings)[0], opened.table
     every = gather(opened, method)
     # A photo that the method refused stays in, and counts as wrong. A file that is no photo does not.
@@ -64,11 +69,14 @@ def evaluate(
     if protocol == "published":
         samples = replace(samples, groups=samples.rows)
     batches = batches_of(make_splits(samples, table["image"][usable], repeats, folds, seed), 1)
-    with connect(scheduler, workers, len(batches)) as client:
+    with connect(scheduler, workers, len(batches), Readiness(opened.url)) as runner:
         task = RunSplit(opened.url, method, protocol == "published")
-        results = list(tracked(fan_out(client, task, batches), batches, "Evaluating"))
+        results = list(tracked(fan_out(runner, task, batches), batches, "Evaluating"))
     results.sort(key=lambda result: (result.split.repeat, result.split.fold))
-    metrics = {
+    tested = [
+        sorted(zip(table["image"][r.split.test], table["label"][r.split.test], strict=True)) for r in results
+    ]
+    metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "protocol": protocol,
         "protocol_note": PROTOCOLS[protocol],
@@ -82,41 +90,16 @@ def evaluate(
         "left_out": dict(
             Counter(reason or "unlabelled" for reason in table["reason"][~usable & (every.views == 0)])
         ),
-    } | figures(results, every.labels, samples.rows, samples.classes, method)
-    predictions = _predictions(results, table, samples.classes, protocol)
-    write_csv(f"{url}/predictions.csv", predictions.schema, [predictions])
-    files.write(f"{url}/report.html", render("evaluation", metrics=metrics))
+        "splits_id": f"{digest(protocol, tested):016x}",  # the same only if results can be paired
+    }
+    tests = Tests(results, every.labels, samples.rows, Targets(samples.classes, method.labels))
+    metrics |= figures(tests, method, table["inputs"])
+    rows = predictions(tests, opened, protocol)
+    write_csv(f"{url}/predictions.csv", rows.schema, [rows])
+    files.write(f"{url}/report.html", report(tests, opened, metrics))
     files.write(f"{url}/metrics.json", json.dumps(metrics, indent=2))
     log.info(
         "Accuracy %.3f on %d photos (always answering the commonest class: %.3f). Protocol %s: %s",
         *(metrics[name] for name in ("accuracy", "images", "majority_accuracy", "protocol", "protocol_note")),
     )
     return metrics
-
-
-def _predictions(
-    results: Sequence[Tested], table: Mapping[str, np.ndarray], classes: Sequence[str], protocol: str
-) -> pa.Table:
-    return pa.Table.from_pylist(
-        [
-            {
-                "protocol": protocol,
-                "repeat": result.split.repeat,
-                "fold": result.split.fold,
-                "image": table["image"][row],
-                "patient": table["patient"][row],
-                "truth": table["label"][row],
-                "status": "rejected" if predicted == REFUSED else "review" if reason else "scored",
-                "reason": reason,
-                "label": "" if predicted == REFUSED else classes[predicted],
-            }
-            | {
-                f"p_{name}": None if predicted == REFUSED else value
-                for name, value in zip(classes, p, strict=True)
-            }
-            for result in results
-            for row, predicted, p, reason in zip(
-                result.split.test, result.predicted, result.probabilities, result.reasons, strict=True
-            )
-        ]
-    )

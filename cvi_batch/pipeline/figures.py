@@ -1,74 +1,170 @@
 """The results of all splits -> the figures in `metrics.json`."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cvi_batch.learning.metrics import REFUSED, calibration_error, confusion, measure, summarise
+from cvi_batch.learning.metrics import (
+    REFUSED,
+    calibration_error,
+    confusion,
+    measure,
+    measure_parts,
+    summarise,
+)
+from cvi_batch.learning.targets import Targets, levels
 from cvi_batch.methods.base import Method
 from cvi_batch.pipeline.folds import Tested
 
+MOST_VALUES = 40  # of one manifest column; the rarer ones are pooled
 
-def figures(
-    results: Sequence[Tested], labels: np.ndarray, rows: np.ndarray, classes: Sequence[str], method: Method
-) -> dict[str, Any]:
-    """`labels` covers the store's rows, of which `rows` took part."""
-    overall: dict[str, list[float]] = defaultdict(list)
-    by_class: dict[str, list[np.ndarray]] = defaultdict(list)
-    for result in results:
-        truth = labels[result.split.test]
-        whole, parts = measure(truth, result.predicted, result.probabilities)
-        majority = np.bincount(labels[np.setdiff1d(rows, result.split.test)]).argmax()
-        always = measure(truth, np.full_like(truth, majority), np.zeros_like(result.probabilities))[0]
-        whole |= {"majority_accuracy": always["accuracy"], "majority_f1_macro": always["f1_macro"]}
-        for name, value in whole.items():
-            overall[name].append(value)
-        for name, values in parts.items():
-            by_class[name].append(values)
-    truth = np.concatenate([labels[result.split.test] for result in results])
-    predicted = np.concatenate([result.predicted for result in results])
-    confidence = np.concatenate([result.probabilities.max(1) for result in results])
-    flagged = np.array([bool(reason) for result in results for reason in result.reasons])
-    graded = predicted != REFUSED
-    test_share = len(truth) / len(results) / len(rows)
 
-    def mean_and_interval(values: Mapping[str, Any]) -> dict[str, Any]:
-        summary = {name: summarise(np.array(v), test_share / (1 - test_share)) for name, v in values.items()}
+@dataclass(frozen=True)
+class Tests:
+    """Every test of every split. `labels` covers the store's rows, of which `took_part` were split."""
+
+    results: Sequence[Tested]
+    labels: np.ndarray
+    took_part: np.ndarray
+    targets: Targets
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([result.split.test for result in self.results])
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return np.concatenate([result.predicted for result in self.results])
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return np.concatenate([result.probabilities for result in self.results])
+
+    @cached_property
+    def flagged(self) -> np.ndarray:
+        return np.array([bool(reason) for result in self.results for reason in result.reasons])
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.labels[self.rows]
+
+    @property
+    def graded(self) -> np.ndarray:
+        return self.predicted != REFUSED
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return np.take_along_axis(self.probabilities, self.predicted[:, None], 1)[:, 0]
+
+    @property
+    def test_to_train(self) -> float:
+        return 1 / (len(self.took_part) * len(self.results) / len(self.rows) - 1)
+
+    def summary(self, splits: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+        """Each figure's mean over the splits, and their intervals."""
+        splits = list(splits)
+        found = {
+            name: summarise(np.array([split[name] for split in splits]), self.test_to_train)
+            for name in splits[0]
+        }
         intervals = {
             name: [max(mean - half, -1 if name == "kappa" else 0), min(mean + half, 1)] if half >= 0 else None
-            for name, (mean, half) in summary.items()
+            for name, (mean, half) in found.items()
         }
-        return {name: mean for name, (mean, _) in summary.items()} | {"intervals": intervals}
+        return {name: mean for name, (mean, _) in found.items()} | {"intervals": intervals}
 
-    table = confusion(truth, predicted, len(classes))
-    summary = mean_and_interval(overall) | {
-        "calibration_error": calibration_error(confidence[graded], (predicted == truth)[graded]),
-        "predictions": len(truth),
-        "review": int((flagged & graded).sum()),
-        "rejected": int((~graded).sum()),
-        "classes": list(classes),
-        "confusion": table[:, :-1].tolist(),
-        "per_class": {
-            name: {"images": int((labels[rows] == k).sum()), "rejected": int(table[k, -1])}
-            | mean_and_interval({figure: np.array(values)[:, k] for figure, values in by_class.items()})
-            for k, name in enumerate(classes)
-        },
-        "accuracy_by_split": overall["accuracy"],
-        "concepts": _concepts(results, method),
-        "selected": _selected(results),
+
+def _measured(tests: Tests, result: Tested, merge: np.ndarray | None = None) -> tuple[dict, dict]:
+    """One split's figures, beside the majority baseline's. `merge` takes classes to nodes of their hierarchy."""
+    labels, predicted, p = tests.labels, result.predicted, result.probabilities
+    if merge is not None:
+        labels, p = merge.argmax(1)[labels], p @ merge
+        predicted = np.where(predicted == REFUSED, REFUSED, p.argmax(1))
+    truth = labels[result.split.test]
+    majority = np.full_like(
+        truth, np.bincount(labels[np.setdiff1d(tests.took_part, result.split.test)]).argmax()
+    )
+    overall, by_class = measure(truth, predicted, p)
+    always = measure(truth, majority, None, p.shape[1])[0]
+    return overall | {
+        "majority_accuracy": always["accuracy"],
+        "majority_f1_macro": always["f1_macro"],
+    }, by_class
+
+
+def _by_name(tests: Tests, names: Sequence[str], has: np.ndarray, splits: Sequence[dict]) -> dict[str, Any]:
+    return {
+        name: {"images": int(has[tests.labels[tests.took_part], k].sum())}
+        | tests.summary({figure: values[k] for figure, values in split.items()} for split in splits)
+        for k, name in enumerate(names)
     }
+
+
+def figures(tests: Tests, method: Method, inputs: np.ndarray) -> dict[str, Any]:
+    classes, right = tests.targets.classes, tests.predicted == tests.truth
+    overall, by_class = map(list, zip(*(_measured(tests, result) for result in tests.results), strict=True))
+    table = confusion(tests.truth, tests.predicted, len(classes))
+    per_class = _by_name(tests, classes, np.eye(len(classes), dtype=bool), by_class)
+    extra: dict[str, Any] = {}
+    if tests.targets.labels:
+        extra["per_label"] = _multi_label(tests, overall)
+    elif merges := levels(classes):
+        extra["levels"] = {
+            str(depth): {"classes": merge.shape[1]}
+            | tests.summary(_measured(tests, result, merge)[0] for result in tests.results)
+            for depth, merge in enumerate(merges, 1)
+        }
     if {"mild", "severe"} <= set(classes):
-        severe = truth == classes.index("severe")
-        missed = severe & (predicted == classes.index("mild"))
-        summary["severe_called_mild"] = {
+        severe = tests.truth == classes.index("severe")
+        missed = severe & (tests.predicted == classes.index("mild"))
+        extra["severe_called_mild"] = {
             "rate": missed.sum() / severe.sum() if severe.any() else None,
             "count": int(missed.sum()),
             "of": int(severe.sum()),
-            "not_sent_to_review": int((missed & ~flagged).sum()),
+            "not_sent_to_review": int((missed & ~tests.flagged).sum()),
         }
-    return _plain(summary)
+    rest = {
+        "calibration_error": calibration_error(tests.confidence[tests.graded], right[tests.graded]),
+        "predictions": len(right),
+        "review": int((tests.flagged & tests.graded).sum()),
+        "rejected": int((~tests.graded).sum()),
+        "classes": list(classes),
+        "confusion": table[:, :-1].tolist(),
+        "per_class": {
+            name: per_class[name] | {"rejected": int(table[k, -1])} for k, name in enumerate(classes)
+        },
+        "concepts": _concepts(tests.results, method),
+        "selected": _selected(tests.results),
+        "by_column": _by_column(tests.rows, right, inputs),
+        "test_to_train": tests.test_to_train,
+        "by_split": {
+            name: [split[name] for split in overall] for name in ("accuracy", "f1_macro", "auc_macro")
+        },
+    }
+    return plain(tests.summary(overall) | extra | rest)
+
+
+def _multi_label(tests: Tests, overall: list[dict]) -> dict[str, Any]:
+    """The figures of each label. In `overall`, macro means become those over labels."""
+    parts, by_label = tests.targets.parts, []
+    for result, split in zip(tests.results, overall, strict=True):
+        truth, called = (
+            parts[tests.labels[result.split.test]],
+            parts[result.predicted] & (result.predicted != REFUSED)[:, None],
+        )
+        macros, figures_by_label = measure_parts(truth, called, tests.targets.reported(result.probabilities))
+        commonest = parts[tests.labels[np.setdiff1d(tests.took_part, result.split.test)]].mean(0) > 0.5
+        split |= {f"combination_{name}": split[name] for name in ("f1_macro", "auc_macro")} | macros
+        split["majority_f1_macro"] = measure_parts(truth, np.broadcast_to(commonest, truth.shape), None)[0][
+            "f1_macro"
+        ]
+        by_label.append(figures_by_label)
+    return _by_name(tests, tests.targets.labels, parts, by_label)
 
 
 def _concepts(results: Sequence[Tested], method: Method) -> dict[str, Any]:
@@ -98,12 +194,30 @@ def _selected(results: Sequence[Tested]) -> dict[str, dict[str, float]]:
     }
 
 
-def _plain(value: Any) -> Any:
+def _by_column(rows: np.ndarray, right: np.ndarray, inputs: np.ndarray) -> dict[str, Any]:
+    """Accuracy for each value of each manifest column, but for columns that only name the photo."""
+    records = {row: json.loads(inputs[row]) for row in set(rows.tolist())}
+    found = {}
+    for column in dict.fromkeys(name for record in records.values() for name in record):
+        counts = Counter(record.get(column, "") for record in records.values())
+        if len(counts) < len(records):
+            common = sorted(value for value, _ in counts.most_common(MOST_VALUES))
+            values = np.array([records[row].get(column, "") for row in rows])
+            groups = {value: values == value for value in common} | {"(all others)": ~np.isin(values, common)}
+            found[column] = {
+                value: {"images": len(set(rows[chosen])), "accuracy": right[chosen].mean()}
+                for value, chosen in groups.items()
+                if chosen.any()
+            }
+    return found
+
+
+def plain(value: Any) -> Any:
     """As JSON holds it: Python numbers, and null for a figure that could not be measured."""
     if isinstance(value, dict):
-        return {key: _plain(inner) for key, inner in value.items()}
+        return {key: plain(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_plain(inner) for inner in value]
+        return [plain(inner) for inner in value]
     if isinstance(value, float | np.floating):
         return None if np.isnan(value) else round(float(value), 6)
     return value

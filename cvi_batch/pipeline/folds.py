@@ -9,6 +9,8 @@ from cvi_batch.cluster.fanout import Batch
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.learning.metrics import REFUSED, confusion
 from cvi_batch.learning.splits import assign_folds
+from cvi_batch.learning.targets import Targets
+from cvi_batch.learning.threads import one_thread
 from cvi_batch.methods.base import UNLABELLED, Description, Method, Samples
 from cvi_batch.pipeline.samples import gather
 from cvi_batch.storage.store import DESCRIBED, Store
@@ -70,7 +72,8 @@ class RunSplit:
             samples = _share_patches(samples, split.seed, False)
         else:  # unlabelled photos of a test patient stay out as well
             training = samples[described & ~np.isin(samples.groups, samples.groups[tested])]
-        arrays = self.method.fit(training, split.seed)
+        with one_thread():
+            arrays = self.method.fit(training, split.seed)
 
         concepts = len(self.method.concepts)
         patches = np.zeros((len(self.method.layout.scales), concepts, concepts + 1), int)
@@ -91,7 +94,7 @@ class RunSplit:
                 for scale, (truth, found) in enumerate(zip(marks, prediction.concepts, strict=True)):
                     called = np.where(found.any(1), found.argmax(1), REFUSED)
                     patches[scale] += confusion(truth[truth > 0] - 1, called[truth > 0], concepts)
-        predicted = np.where(p.any(1), p.argmax(1), REFUSED)
+        predicted = np.where(p.any(1), Targets(samples.classes, self.method.labels).decide(p), REFUSED)
         return Tested(split, predicted, p, reasons, patches, self.method.selected(arrays))
 
 

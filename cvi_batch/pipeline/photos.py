@@ -1,79 +1,148 @@
 """From a listed photo to its pixels, the same way for training and at night."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from typing import Generic, TypeVar
 
 import numpy as np
 
+from cvi_batch.cluster.watchdog import Watchdog
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.imaging.decode import decode
-from cvi_batch.imaging.photo import Photo, resize
-from cvi_batch.methods.base import Runtime
-from cvi_batch.storage.files import PathLike, url_of
-from cvi_batch.storage.items import Fault, Item
+from cvi_batch.imaging.drawing import draw_leg
+from cvi_batch.imaging.photo import Photo
+from cvi_batch.limits import Limits
+from cvi_batch.methods.base import Method, Runtime
+from cvi_batch.storage import files
+from cvi_batch.storage.annotations import fitted_to
+from cvi_batch.storage.folders import file_at
+from cvi_batch.storage.items import Fault, File, Item
+
+T = TypeVar("T")
+OUTAGE_AFTER, OUTAGE_SECONDS = 3, 30
 
 log = logging.getLogger(__name__)
+_warm: set[str] = set()
+_connection = threading.local()
 
 
-@dataclass
-class Attempt:
-    """One try at one photo. Whatever goes wrong inside `guarded` becomes its `fault`."""
-
-    item: Item
-    sha256: str = ""
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    sha256: str
+    value: T | None = None
     fault: Fault | None = None
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads and decodes photos within the limits. Whatever goes wrong with one becomes its `fault`."""
+
+    method: Method
+    limits: Limits
+    watchdog: Watchdog = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "watchdog", Watchdog(self.limits.seconds))
+
+    def attempt(self, item: Item, work: Callable[[Photo], T], times: int = 1) -> Outcome[T]:
+        """`work` may take `times` the time limit."""
+        if item.fault:
+            return Outcome("", fault=item.fault)
+        digest = ""
         try:
-            yield
+            digest = sha256(data := self._fetch(item.file)).hexdigest()
+            mask = self._fetch(item.mask) if item.mask else None
+            self._warm_up()
+            with self.watchdog.watching(times):
+                photo = decode(data, self.method.side, self.limits.pixels)
+                return Outcome(digest, work(photo if mask is None else self._masked(photo, mask)))
         except InputError:  # not this photo's doing: every other would fail too
             raise
-        except _Known:
-            self.fault = self.item.fault
         except Rejected as rejection:
-            self.fault = Fault("rejected", rejection.reason, rejection.message)
+            fault = Fault("rejected", rejection.reason, rejection.message)
+        except ModuleNotFoundError as error:
+            fault = Fault("failed", "needs_extra", str(error))
         except OSError as error:
-            self.fault = Fault("failed", "unreadable", f"The file could not be read: {error!a}.")
+            fault = Fault("failed", "unreadable", f"The file could not be read: {files.shown(ascii(error))}.")
         except Exception as error:
-            log.exception("Unexpected error on %s", self.item.image)
-            self.fault = Fault("failed", "error", f"An unexpected error stopped this photo: {error!a}.")
+            log.exception("Unexpected error on %a", item.image)
+            fault = Fault("failed", "error", f"An unexpected error stopped this photo: {error!a}.")
+        return Outcome(digest, fault=fault)
 
-    def load(self, side: int) -> Photo:
-        if self.item.fault:
-            raise _Known
-        data = self.item.file.read()
-        self.sha256 = sha256(data).hexdigest()
-        photo = decode(data, side)
-        return replace(photo, mask=_mask(self.item.mask.read(), photo, side)) if self.item.mask else photo
+    def _fetch(self, file: File) -> bytes:
+        if file.size > self.limits.file_bytes:
+            raise Rejected(
+                "too_large", f"The file has {file.size:,} bytes. The limit is {self.limits.file_bytes:,.0f}."
+            )
+        if not file.version:
+            raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
+        # In an outage each read retries for many seconds, and a large night would never end.
+        if files.is_remote(file.url):
+            failures = [
+                when
+                for when in getattr(_connection, "failures", [])
+                if time.monotonic() - when < 10 * OUTAGE_SECONDS
+            ]
+            if (
+                len(failures) >= OUTAGE_AFTER
+                and time.monotonic() - failures[-1] < OUTAGE_SECONDS
+                and _connection.run is self
+            ):
+                raise ConnectionError("the storage is not answering")
+        try:
+            with files.network_errors():
+                data = file.read()
+        except ConnectionError:
+            _connection.failures, _connection.run = (
+                [*getattr(_connection, "failures", []), time.monotonic()],
+                self,
+            )
+            raise
+        _connection.failures = []
+        return data
+
+    def _warm_up(self) -> None:
+        """Loading and compiling would otherwise count against the first photo's time."""
+        if self.watchdog.armed and self.limits.seconds < 60 and self.method.name not in _warm:
+            _warm.add(self.method.name)
+            with suppress(Exception):
+                self.method.describe(Photo(draw_leg(1, 0).pixels))
+
+    def _masked(self, photo: Photo, data: bytes) -> Photo:
+        try:
+            drawn = decode(data, self.method.side, self.limits.pixels)
+            level = drawn.pixels.max(2)
+            inside = level > level.max() // 2 if drawn.mask is None else drawn.mask
+            return replace(photo, mask=fitted_to(photo, inside.astype(np.uint8), "It") > 0)
+        except Rejected as rejection:
+            raise Rejected("bad_mask", f"The leg mask cannot be used. {rejection.message}") from rejection
+
+    def blame(self, item: Item, seconds: float) -> Item:
+        log.warning("%a stops any worker that reads it.", item.image)
+        if seconds >= self.limits.seconds:
+            fault = Fault(
+                "rejected", "too_slow", f"The file took over {self.limits.seconds:g} seconds to process."
+            )
+        else:
+            fault = Fault("failed", "crashed", "Reading this file stopped the worker process.")
+        return replace(item, fault=fault)
 
 
-class _Known(Exception):
-    pass
-
-
-def _mask(data: bytes, photo: Photo, side: int) -> np.ndarray:
-    try:
-        drawn = decode(data, side)
-    except Rejected as rejection:
-        raise Rejected("bad_mask", f"The leg mask cannot be used. {rejection.message}") from rejection
-    if abs(np.log(drawn.size[0] / drawn.size[1] * photo.size[1] / photo.size[0])) > 0.02:
-        raise Rejected("bad_mask", "The leg mask has another shape than the upright photo.")
-    level = drawn.pixels.max(2)
-    return resize(level > level.max() // 2 if drawn.mask is None else drawn.mask, photo.size)
+def one_photo(path: files.PathLike) -> Item:
+    url = files.url_of(path)
+    if not (file := file_at(url)).version:
+        raise InputError(f"There is no photo at {files.shown(url)}.")
+    return Item(files.shown(url).rpartition("/")[2], file)
 
 
 def content_hash(photo: Photo) -> str:
     return sha256(photo.pixels.tobytes()).hexdigest()
 
 
-def runtime(backbone: PathLike | None) -> Runtime:
-    return Runtime(url_of(backbone) if backbone else None)
-
-
-def blame(item: Item) -> Item:
-    log.warning("%s stops any worker that reads it.", item.image)
-    return replace(item, fault=Fault("failed", "crashed", "Reading this file stopped the worker process."))
+def runtime(backbone: files.PathLike | None) -> Runtime:
+    return Runtime(files.url_of(backbone) if backbone else None)

@@ -10,6 +10,7 @@ import numpy as np
 
 from cvi_batch.errors import InputError
 from cvi_batch.learning.splits import link
+from cvi_batch.learning.targets import all_classes
 from cvi_batch.methods import make_method
 from cvi_batch.methods.base import UNLABELLED, Method, Samples
 from cvi_batch.storage.store import DESCRIBED, Store
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 def gather(store: Store, method: Method) -> Samples:
     """Every row of the store. Those with no features are left for the caller to deal with."""
     table = store.table
-    classes = tuple(sorted(set(table["label"][table["status"] == DESCRIBED]) - {""}))
+    classes = all_classes(set(table["label"][table["content"] != ""]) - {""}, method.labels)
     labels = np.array([classes.index(label) if label in classes else UNLABELLED for label in table["label"]])
     patients = [patient.strip().casefold() for patient in table["patient"]]
     groups = link(
@@ -45,12 +46,14 @@ def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, S
     if (lacking := ~described & (store.table["parent"] == "")).any():
         reasons = ", ".join(f"{n} {reason}" for reason, n in Counter(store.table["reason"][lacking]).items())
         log.warning("%d photos in the store have no features: %s.", lacking.sum(), reasons)
-    if len(samples.classes) < 2:
+    patients = Counter(
+        label for label, _ in set(zip(samples.labels, samples.groups, strict=True)) if label != UNLABELLED
+    )
+    if len(patients) < 2:
         raise InputError(
-            f"Training needs photos of at least two classes, and {store.url} has {len(samples.classes)}. "
+            f"Training needs photos of at least two classes, and {store.url} has {len(patients)}. "
             "Put the photos in class folders, or give a manifest with a 'label' column."
         )
-    for number, name in enumerate(samples.classes):
-        if (count := len(set(samples.groups[samples.labels == number]))) < 3:
-            log.warning("The class '%s' has photos of only %d patients. Check its spelling.", name, count)
+    if rare := sorted(samples.classes[label] for label, count in patients.items() if count < 3):
+        log.warning("%d classes have photos of only one or two patients, such as %s.", len(rare), rare[:5])
     return method.suited_to(samples), samples

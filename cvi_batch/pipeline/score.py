@@ -2,123 +2,179 @@
 
 import json
 import logging
-from collections import Counter
-from dataclasses import asdict, dataclass, replace
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
-from cvi_batch import __version__
+import numpy as np
+
+import cvi_batch
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
-from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
+from cvi_batch.cluster.fanout import batches_of, fan_out
 from cvi_batch.errors import InputError
-from cvi_batch.pipeline.photos import Attempt, blame, runtime
+from cvi_batch.limits import make_limits
+from cvi_batch.pipeline.grading import WritePart
+from cvi_batch.pipeline.photos import Reader, runtime
+from cvi_batch.pipeline.plan import Plan
 from cvi_batch.pipeline.progress import tracked
-from cvi_batch.report.pages import render
+from cvi_batch.pipeline.publish import counts, publish
+from cvi_batch.pipeline.readiness import readiness, versions
 from cvi_batch.storage import files
-from cvi_batch.storage.items import Item, digest
-from cvi_batch.storage.model import DEFAULT_MODEL, Model, load_model
+from cvi_batch.storage.forgotten import Forgotten
+from cvi_batch.storage.items import Listing, digest
+from cvi_batch.storage.locks import locked
+from cvi_batch.storage.model import DEFAULT_MODEL, load_model
 from cvi_batch.storage.results import Results, schema_for
 from cvi_batch.storage.sources import list_photos
+
+HANDFUL = 16  # photos that one process finishes before a cluster would have started
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Run:
-    run_id: str
+    """What `run.json` holds. The counts cover every photo found, read tonight or not."""
+
+    source: str
     model_id: str
     found: int
-    processed: int
-    by_status: dict[str, int]
+    processed: int  # read in this run; in a dry run, those that would be
     passed_over: dict[str, int]
     problems: list[str]
+    dry_run: bool = False
+    run_id: str = ""
+    by_status: dict[str, int] = field(default_factory=dict)
+    by_reason: dict[str, int] = field(default_factory=dict)
+    by_label: dict[str, int] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    finished: str = ""
+    limits: dict[str, float] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    format_version: int = 1
 
     @property
     def complete(self) -> bool:
         return not self.problems and "failed" not in self.by_status
 
 
+@files.storage_errors()
 def score(
     source: files.PathLike,
     out: files.PathLike,
     *,
     model: files.PathLike = DEFAULT_MODEL,
+    dry_run: bool = False,
+    limits: Mapping[str, float] | None = None,
     backbone: files.PathLike | None = None,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     scheduler: Scheduler = "local",
     workers: int | None = None,
 ) -> Run:
-    """Grade the photos of a source that `out` does not already hold."""
+    """Grade the photos of a source that are new, replaced or failed, or were graded by another model."""
+    clock = [time.monotonic()]
     check_scheduler(scheduler, workers)
-    if batch_size < 1:
+    if batch_size is not None and batch_size < 1:
         raise InputError("The batch size must be at least 1.")
-    loaded, results = load_model(model), Results(files.url_of(out))
-    listing = list_photos(source, exclude=[results.url])
+    loaded, results, allowed = load_model(model), Results(files.url_of(out)), make_limits(limits)
     loaded = replace(loaded, method=loaded.method.using(runtime=runtime(backbone)))
+    listing = list_photos(Listing(files.url_of(source), allowed, [results.url]))
     loaded.method.check_ready()
-    with files.locked(results.url):
-        results.gather(schema_for(loaded))
-        done, items = results.done(loaded.model_id, __version__), list(listing.items)
-        batches = batches_of([item for item in items if item.stamp(listing.source) not in done], batch_size)
-        task = WritePart(results, results.new_run_id(), listing.source, loaded)
-        with connect(scheduler, workers, len(batches)) as client:
-            counts = sum(tracked(fan_out(client, task, batches, blame), batches, "Scoring"), Counter[str]())
-        results.gather(schema_for(loaded))
-        results.write_scores()
+    rules, schema = digest(cvi_batch.__version__, allowed), schema_for(loaded)
+
+    def planned() -> tuple[Plan, Run]:
+        plan = Plan(
+            listing,
+            results.done(loaded.model_id, rules),
+            Forgotten.at(results.url),
+            f"{results.url}/archives",
+        )
+        plan.make()
         run = Run(
-            task.run_id,
+            listing.source,
             loaded.model_id,
-            len(items),
-            counts.total(),
-            dict(counts),
+            len(plan.found),
+            len(plan.todo),
             dict(listing.passed_over),
             listing.problems,
         )
-        rows = [
-            row for table in results.current() for row in table.to_pylist() if row["run_id"] == run.run_id
-        ]
-        rows.sort(key=lambda row: -1 if row.get("p_severe") is None else -row["p_severe"])
-        files.write(f"{results.url}/report.html", render("night", run=run, rows=rows))
+        return plan, run
+
+    if dry_run:
+        plan, run = planned()
+        log.info(
+            "Would read %d of %d photos, such as %a.",
+            run.processed,
+            run.found,
+            [item.image for item in plan.todo[:10]],
+        )
+        return replace(run, dry_run=True)
+    with locked(results.url) as still_held:
+        results.recover()
+        listing.problems += results.gather(schema)
+        plan, run = planned()
+        clock.append(time.monotonic())
+        batches = batches_of(plan.todo, batch_size or _batch_size(len(plan.todo)))
+        reader = Reader(loaded.method, allowed)
+        task = WritePart(
+            results.url, results.new_run_id(), listing.source, loaded, reader, rules, plan.forgotten
+        )
+        with (
+            readiness(listing.url, results.url, loaded.method) as ready,
+            connect(scheduler, workers, len(batches), ready) as runner,
+        ):
+            held = [
+                key
+                for keys in tracked(fan_out(runner, task, batches, reader.blame), batches, "Scoring")
+                for key in keys
+            ]
+        clock.append(time.monotonic())
+        still_held()
+        listing.problems += results.gather(schema, listing.whole)
+        plan.remember_tars()
+        run = _summed_up(replace(run, run_id=task.run_id, limits=asdict(allowed)), results, plan, held)
+        publish(results, asdict(run))
+        clock.append(time.monotonic())
+        spans = dict(zip(("listing", "scoring", "publishing"), np.diff(clock).round(3).tolist(), strict=True))
+        run = replace(run, seconds=spans | {"total": round(clock[-1] - clock[0], 3)})
         files.write(f"{results.url}/run.json", json.dumps(asdict(run), indent=2))
+    for problem in run.problems:
+        log.warning("%s", problem)
+    statuses = ", ".join(f"{count} {status}" for status, count in run.by_status.items()) or "nothing"
     log.info(
-        "Read %d of %d photos: %s. See %s/report.html.", run.processed, run.found, run.by_status, results.url
+        "Read %d of %d photos. Now %s. See %s/report.html.",
+        run.processed,
+        run.found,
+        statuses,
+        files.shown(results.url),
     )
     return run
 
 
-@dataclass(frozen=True)
-class WritePart:
-    results: Results
-    run_id: str
-    source: str
-    model: Model
+def _batch_size(photos: int) -> int:
+    """Small enough that no worker idles at the end, and large enough that scheduling costs little."""
+    return HANDFUL if photos <= HANDFUL else int(np.clip(photos // 48, 4, 64))
 
-    def __call__(self, batch: Batch[Item]) -> Counter[str]:
-        rows = [self._row(item) for item in batch.items]
-        if not batch.trial:
-            self.results.write_part(self.run_id, batch.number, rows, schema_for(self.model))
-        return Counter(row["status"] for row in rows)
 
-    def _row(self, item: Item) -> dict[str, Any]:
-        method, classes = self.model.method, self.model.classes
-        attempt = Attempt(item)
-        with attempt.guarded():
-            prediction = self.model.predict(method.describe(attempt.load(method.side)))
-            reason, message = prediction.review or (None, None)
-            row: dict[str, Any] = {
-                "status": "review" if reason else "scored",
-                "reason": reason,
-                "message": message,
-            }
-            row |= {f"p_{name}": float(p) for name, p in zip(classes, prediction.probabilities, strict=True)}
-            row |= prediction.findings | {"label": classes[prediction.probabilities.argmax()]}
-        return (asdict(attempt.fault) if attempt.fault else row) | {
-            "source": self.source,
-            "image": item.image,
-            "sha256": attempt.sha256 or None,
-            "model_id": self.model.model_id,
-            "run_id": self.run_id,
-            "key": digest(self.source, item.image),
-            "stamp": item.stamp(self.source),
-            "rules": __version__,
-            "inputs": json.dumps(dict(item.columns)) if item.columns else None,
-        }
+def _summed_up(run: Run, results: Results, plan: Plan, forgotten: list[int]) -> Run:
+    keys = np.array(plan.found)
+    keys = keys[~np.isin(keys, forgotten)]
+    tallies: dict[str, Any] = counts(results, keys)
+    problems, passed_over = list(plan.listing.problems), dict(run.passed_over)
+    if lacking := len(keys) - sum(tallies["by_status"].values()):
+        problems.append(f"{lacking} photos have no row. They will be read again by the next run.")
+    if forgotten:
+        passed_over["forgotten"] = passed_over.get("forgotten", 0) + len(forgotten)
+    finished = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return replace(
+        run,
+        found=len(keys),
+        processed=run.processed - len(forgotten),
+        problems=problems,
+        passed_over=passed_over,
+        finished=finished,
+        versions=versions(),
+        **tallies,
+    )

@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from cvi_batch.errors import InputError
+from cvi_batch.learning.threads import one_thread
 from cvi_batch.methods.base import UNLABELLED
 from cvi_batch.pipeline.samples import prepare
 from cvi_batch.storage import files
@@ -17,6 +15,7 @@ from cvi_batch.storage.store import Store
 log = logging.getLogger(__name__)
 
 
+@files.storage_errors()
 def train(
     store: files.PathLike,
     out: files.PathLike,
@@ -27,14 +26,14 @@ def train(
 ) -> Model:
     """Fit the store's method on all of its photos. `figures`, from `evaluate`, are kept in the model file."""
     url = files.url_of(out)
-    if Path(url).is_dir():
+    if files.kind(url) == "directory":
         raise InputError(f"{url} is a folder. Name a file for the model.")
     opened = Store(files.url_of(store))
     method, samples = prepare(opened, settings)
     method, photos = method.using(encoder=opened.encoder()), samples[samples.views == 0]
     labelled = photos[photos.labels != UNLABELLED]
     log.info("Training %s on %d labelled photos.", method.name, len(labelled))
-    with threadpool_limits(1):  # so that the model does not depend on the number of cores
+    with one_thread():
         arrays = method.fit(samples, seed)
     trained_on = {
         "images": len(labelled),

@@ -1,9 +1,8 @@
 """The CVI data set's own layout: imagedata/<band>/ beside imagePatch-labels<size>/<band>/."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import PurePosixPath
 
@@ -12,7 +11,7 @@ import numpy as np
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.canvas import HEIGHT, WIDTH
 from cvi_batch.imaging.grid import Grid
-from cvi_batch.imaging.photo import Annotation
+from cvi_batch.imaging.photo import Annotation, Photo
 from cvi_batch.methods.cvi import SEVERITY_OF
 from cvi_batch.storage.folders import file_at
 from cvi_batch.storage.items import File, Item, Listing
@@ -29,7 +28,7 @@ class PatchLists:
     concept: int
     lists: tuple[tuple[int, File], ...]
 
-    def read(self) -> Annotation:
+    def read(self, photo: Photo) -> Annotation:
         maps = {size: np.zeros((HEIGHT, WIDTH), np.uint8) for size in SIZES}
         for size, file in self.lists:
             grid = Grid(WIDTH, HEIGHT, size)
@@ -37,40 +36,52 @@ class PatchLists:
             for word in words:
                 if not (word.isdecimal() and 1 <= int(word) <= len(grid)):
                     raise Rejected(
-                        "bad_labels", f"{file.url} lists '{word}', not a patch from 1 to {len(grid)}."
+                        "bad_labels",
+                        f"Its {size} px label file lists '{word}', not a patch from 1 to {len(grid)}.",
                     )
             listed = np.isin(np.arange(1, len(grid) + 1), [int(word) for word in words])
             maps[size] = grid.paint(listed.astype(np.uint8) * self.concept)
         return Annotation(maps)
 
 
-def labelled(item: Item) -> Item | None:
-    """The item with its severity and patch labels, if it lies in this layout."""
-    if not (found := PHOTO.fullmatch(item.file.url)):
-        return None
-    root, band, stem = found[1], int(found[2]), PurePosixPath(found[3]).stem
-    lists = [(size, file_at(f"{root}/imagePatch-labels{size}/{band}/{stem}.txt")) for size in SIZES]
-    present = tuple((size, file) for size, file in lists if file.version)
-    return Item(
-        item.image, item.file, SEVERITY_OF[band - 1], marks=PatchLists(band, present) if present else None
-    )
+def _path(item: Item, listing: Listing) -> str:
+    return f"{listing.url}/{item.image}"
+
+
+def labelled(items: list[Item], listing: Listing) -> list[Item]:
+    """The items with their severities and patch labels, or nothing if the source is not in this layout."""
+    places = [PHOTO.fullmatch(_path(item, listing)) for item in items]
+
+    def label(item: Item, root: str, band: str, name: str) -> Item:
+        lists = []
+        for size in SIZES:
+            path = f"{root}/imagePatch-labels{size}/{band}/{PurePosixPath(name).stem}.txt"
+            # With imagedata itself as the source, the labels lie outside it.
+            inside = path.removeprefix(f"{listing.url}/")
+            if (file := listing.notes.get(inside, File("")) if inside != path else file_at(path)).version:
+                lists.append((size, file))
+        marks = (PatchLists(int(band), tuple(lists)),) if lists else ()
+        return replace(item, label=SEVERITY_OF[int(band) - 1], marks=marks)
+
+    pairs = zip(items, places, strict=True)
+    return [label(item, *place.groups()) if place else item for item, place in pairs] if any(places) else []
 
 
 def without_copies(items: Iterator[Item], listing: Listing) -> Iterator[Item]:
     """Pass over the download's `datasets` extras, where they only repeat a photo of the band folders."""
-    originals: dict[str, list[File]] = defaultdict(list)
-    extras = []
+    originals, extras = [], []
     for item in items:
-        if EXTRA.search(item.file.url):
-            extras.append(item)
-            continue
-        if found := PHOTO.fullmatch(item.file.url):
-            originals[found[1]].append(item.file)
+        if "imagedata" in (path := _path(item, listing)):
+            if EXTRA.search(path):
+                extras.append(item)
+                continue
+            if PHOTO.fullmatch(path):
+                originals.append(item.file)
         yield item
-    roots = {EXTRA.split(item.file.url)[0] for item in extras}
-    known = {_hash(file) for root in roots for file in originals[root]} - {None}
+    known = {_hash(file) for file in originals if extras and file.size <= listing.limits.file_bytes} - {None}
+    sizes = {file.size for file in originals}
     for item in extras:
-        if known and (item.file.url.endswith(".rar") or _hash(item.file) in known):
+        if known and (item.image.endswith(".rar") or (item.file.size in sizes and _hash(item.file) in known)):
             listing.passed_over["copy in the CVI download"] += 1
         else:
             yield item
@@ -79,5 +90,5 @@ def without_copies(items: Iterator[Item], listing: Listing) -> Iterator[Item]:
 def _hash(file: File) -> bytes | None:
     try:
         return sha256(file.read()).digest()
-    except OSError:  # the photo's own row will say so
+    except (OSError, Rejected):  # the photo's own row will say so
         return None

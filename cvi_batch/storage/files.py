@@ -1,57 +1,164 @@
-"""Files by URL. A local file's URL is its absolute path."""
+"""Files by URL. A local file's URL is its absolute path, and any other goes through fsspec.
+
+Only URLs travel to workers, never file systems, so each process finds its own credentials.
+"""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
-
-from filelock import FileLock, Timeout
+from typing import IO, Any
 
 from cvi_batch.errors import InputError, Unavailable
 
 PathLike = str | os.PathLike[str]
+DRAFT = ".draft-"
+NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+
+
+def is_remote(url: str) -> bool:
+    return "://" in url and not url.startswith("/")
 
 
 def url_of(path: PathLike) -> str:
-    return str(Path(path).expanduser().resolve())
+    url = os.fspath(path).removeprefix("file://")
+    if not url:
+        raise InputError("A path is empty. Is a variable unset?")
+    return re.sub(r"(?<=[^/:])/+$", "", url) if is_remote(url) else str(Path(url).expanduser().resolve())
+
+
+def page_url(out: PathLike, name: str) -> str:
+    """`out` itself if it names a page, else a page inside that folder."""
+    url = url_of(out)
+    return url if url.lower().endswith((".html", ".htm")) else f"{url}/{name}"
+
+
+def join(url: str, name: str) -> str:
+    """In a chained URL such as zip://photos::s3://bucket/a.zip, the path is in the first link."""
+    first, chain, rest = url.partition("::") if is_remote(url) else (url, "", "")
+    return f"{first}{'' if first.endswith('/') else '/'}{name}{chain}{rest}"
+
+
+def shown(url: str) -> str:
+    """The URL with no password or signature in it, and with any bytes that are not UTF-8 spelt out."""
+    if is_remote(url):
+        url = re.sub(r"(https?://[^?]*)\?.*", r"\1", re.sub(r"://[^/@]*@", "://", url))
+    return url if url.isascii() else os.fsencode(url).decode(errors="backslashreplace")
+
+
+def options(url: str) -> dict[str, Any]:
+    """s3fs would otherwise answer from listings that other processes have made stale."""
+    return {"use_listings_cache": False} if url.startswith("s3") else {}
+
+
+def remote(url: str) -> tuple[Any, str]:
+    """The file system and the path on it."""
+    from fsspec.core import url_to_fs
+
+    try:
+        system, path = url_to_fs(url, **options(url))
+    except (ImportError, ValueError) as error:
+        advice = " Install the s3 extra." if url.startswith("s3") else ""
+        raise InputError(f"{shown(url)} cannot be opened: {error}.{advice}") from error
+    return system, path
+
+
+@contextmanager
+def network_errors() -> Iterator[None]:
+    """An outage as an `OSError`, whichever client library met it."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.startswith(NETWORK_LIBRARIES):
+            raise ConnectionError(shown(str(error))) from error
+        raise
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    """Around a whole command: a full disk or an outage is no bug, and a later run will finish the work."""
+    try:
+        with network_errors():
+            yield
+    except (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+        raise InputError(f"A file or folder cannot be used: {error}") from error
+    except OSError as error:
+        raise Unavailable(
+            f"Storage failed: {error}. What was published is whole. Run again later."
+        ) from error
+
+
+def open_file(url: str) -> IO[bytes]:
+    """A seekable file that fetches what is read from it and no more."""
+    if not is_remote(url):
+        return Path(url).open("rb")
+    system, path = remote(url)
+    return system.open(path, "rb", **({"cache_type": "none"} if url.startswith("s3") else {}))
 
 
 def read(url: str) -> bytes:
-    return Path(url).read_bytes()
+    if not is_remote(url):
+        return Path(url).read_bytes()
+    system, path = remote(url)
+    return system.cat_file(path)  # `cat` would take IMG[1].jpg for a pattern
+
+
+def kind(url: str) -> str | None:
+    """'file', 'directory', or None if nothing is there. An outage is an error, not an absence."""
+    if not is_remote(url):
+        return "directory" if Path(url).is_dir() else "file" if Path(url).exists() else None
+    system, path = remote(url)
+    try:
+        return "directory" if system.info(path)["type"] == "directory" else "file"
+    except FileNotFoundError:
+        return None
 
 
 def exists(url: str) -> bool:
-    return Path(url).exists()
+    return kind(url) is not None
 
 
 def names_in(folder: str) -> list[str]:
-    return sorted(entry.name for entry in Path(folder).iterdir()) if Path(folder).is_dir() else []
+    try:
+        if not is_remote(folder):
+            return sorted(entry.name for entry in Path(folder).iterdir())
+        system, path = remote(folder)
+        names = (name.rstrip("/").removeprefix(path) for name in system.ls(path, detail=False))
+        return sorted(name.rpartition("/")[2] for name in names if name)
+    except FileNotFoundError:
+        return []
 
 
 def make_folder(url: str) -> None:
-    try:
+    if not is_remote(url):
+        if Path(url).is_file():
+            raise InputError(f"{shown(url)} is a file, where a folder is needed.")
         Path(url).mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to the folder {url}: {error.strerror}.") from error
 
 
 @contextmanager
 def publish(url: str) -> Iterator[IO[bytes]]:
     """A file that appears whole or not at all, and that only its owner can read."""
-    path = Path(url)
-    make_folder(str(path.parent))
-    handle, draft = tempfile.mkstemp(prefix=".draft-", dir=path.parent)
+    if is_remote(url):
+        system, path = remote(url)
+        with tempfile.SpooledTemporaryFile(8 * 2**20) as spool:
+            yield spool
+            spool.seek(0)
+            system.pipe_file(path, spool.read())
+        return
+    folder = Path(url).parent
+    make_folder(str(folder))
+    handle, draft = tempfile.mkstemp(prefix=DRAFT, dir=folder)
     try:
         with os.fdopen(handle, "wb") as file:
             yield file
             file.flush()
             os.fsync(handle)
-        Path(draft).replace(path)
+        Path(draft).replace(url)
     finally:
-        with suppress(FileNotFoundError):
-            Path(draft).unlink()
+        Path(draft).unlink(missing_ok=True)
 
 
 def write(url: str, data: bytes | str) -> None:
@@ -59,17 +166,17 @@ def write(url: str, data: bytes | str) -> None:
         file.write(data.encode() if isinstance(data, str) else data)
 
 
-@contextmanager
-def locked(folder: str) -> Iterator[None]:
-    """Hold a folder against other runs. The system lets go when the process dies."""
-    make_folder(folder)
-    try:
-        held = FileLock(f"{folder}/.lock", mode=0o600).acquire(blocking=False)
-    except Timeout:
-        raise Unavailable(f"Another run is writing to {folder}.") from None
-    with held:
-        yield
-
-
 def remove(url: str) -> None:
-    Path(url).unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        if is_remote(url):
+            system, path = remote(url)
+            system.rm_file(path)
+        else:
+            Path(url).unlink()
+
+
+def remove_drafts(folder: str) -> None:
+    """Half-written files that a killed run left behind."""
+    for name in names_in(folder):
+        if name.startswith(DRAFT) or name.endswith(".partial"):
+            remove(f"{folder}/{name}")

@@ -2,11 +2,24 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from cvi_batch.methods.cvi import SEVERITIES
 
 CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
 SEVERITY_OF_CEAP = ("mild", "mild", "moderate", "moderate", "severe", "severe", "severe")
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """Where a manifest keeps its labels, if not in `label`."""
+
+    flags: tuple[str, ...] = ()
+    hierarchy: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.flags + self.hierarchy
 
 
 def severity(label: str) -> str | None:

@@ -1,12 +1,14 @@
 """The model file: named arrays and one JSON header, in safetensors. Nothing in it can run."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import sha256
 from importlib.resources import files as package_files
 from typing import Any
 
 from cvi_batch.errors import InputError
 from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.targets import Targets
 from cvi_batch.methods import make_method
 from cvi_batch.methods.base import Description, Method, Prediction
 from cvi_batch.storage import files
@@ -27,6 +29,10 @@ class Model:
 
     def predict(self, description: Description) -> Prediction:
         return self.method.predict(self.arrays, description, self.classes)
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self.classes, self.method.labels)
 
 
 def save_model(model: Model, url: str) -> Model:
@@ -51,7 +57,7 @@ def load_model(model: files.PathLike) -> Model:
         )
     try:
         return _parse(files.read(files.url_of(model)), str(model))
-    except OSError as error:
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(
             f"Cannot read the model {model} ({error}). Bundled models: {', '.join(BUNDLED)}."
         ) from error

@@ -1,13 +1,14 @@
 """A folder of scores.
 
-`parts/` is the record: a Parquet file per batch, never changed by a later run. `current.parquet` holds
-the newest row of each photo and the names of the runs it has taken in, so that a night's work does not
-grow with the number of old parts. It and `scores.csv` can always be made again from the parts.
+`parts/` is the record: a Parquet file for each batch, which only `forget` ever changes. `current.parquet` holds
+the newest row of each photo and the name of the last part that it took in, so that a night's work does not grow
+with the number of old parts. It and `scores.csv` can always be made again from the parts.
 """
 
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,108 +22,181 @@ from cvi_batch.storage import files
 from cvi_batch.storage.model import Model
 from cvi_batch.storage.spreadsheet import write_csv
 
-FORMAT_VERSION = 1
-BATCH_ROWS = 32_768
-TEXT = pa.string()
-# What tells a later run that a photo is done. The CSV leaves these out.
-BOOKKEEPING = {"key": pa.int64(), "stamp": pa.int64(), "rules": TEXT, "inputs": TEXT}
+FORMAT_VERSION = "1"
+BATCH_ROWS, FOLD_ROWS = 32_768, 200_000
+RUN_TIME = "%Y%m%dT%H%M%SZ"
+TEXT, HASH = pa.string(), pa.int64()
+# What later runs and the report go by. The CSV leaves these out.
+BOOKKEEPING = {"key": HASH, "stamp": HASH, "rules": HASH, "leg": HASH, "urgency": pa.int8(), "inputs": TEXT}
+
+
+class Damaged(InputError):
+    pass
 
 
 def schema_for(model: Model) -> pa.Schema:
     columns = dict.fromkeys(("source", "image", "status", "reason", "message", "label"), TEXT)
-    columns |= {f"p_{name}": pa.float64() for name in model.classes}
+    columns |= {f"p_{name}": pa.float64() for name in model.targets.names}
     columns |= {name: TEXT if kind is str else pa.float64() for name, kind in model.method.columns.items()}
-    columns |= dict.fromkeys(("sha256", "model_id", "run_id"), TEXT) | BOOKKEEPING
-    return pa.schema(columns, {"format_version": str(FORMAT_VERSION)})
+    return pa.schema(columns | dict.fromkeys(("sha256", "model_id", "run_id"), TEXT) | BOOKKEEPING)
+
+
+def write_tables(url: str, schema: pa.Schema, tables: Iterable[pa.Table], **about: Any) -> None:
+    schema = schema.with_metadata({"format_version": FORMAT_VERSION, "about": json.dumps(about)})
+    with (
+        files.publish(url) as file,
+        pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        for table in tables:
+            writer.write_table(
+                pa.concat_tables([schema.empty_table(), table], promote_options="default"), BATCH_ROWS
+            )
+
+
+@contextmanager
+def open_table(url: str) -> Iterator[pq.ParquetFile]:
+    with io.BytesIO(files.read(url)) if files.is_remote(url) else pa.memory_map(url) as file:
+        try:
+            table = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+        except (pa.ArrowException, OSError) as error:
+            raise Damaged(f"{files.shown(url)} is damaged: {error}") from error
+        if (
+            version := (table.metadata.metadata or {}).get(b"format_version", b"").decode()
+        ) != FORMAT_VERSION:
+            raise InputError(
+                f"{files.shown(url)} has results format '{version}'. This release reads {FORMAT_VERSION}."
+            )
+        yield table
+
+
+def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    with open_table(url) as table:
+        for group in range(table.num_row_groups):
+            try:
+                rows = table.read_row_group(group, columns, use_threads=False)
+            except (pa.ArrowException, OSError) as error:
+                raise Damaged(f"{files.shown(url)} is damaged: {error}") from error
+            yield rows
 
 
 class Results:
     def __init__(self, url: str) -> None:
-        self.url = url
+        self.url, self.snapshot = url, f"{url}/current.parquet"
 
-    def _parts(self) -> list[str]:
-        return [name for name in files.names_in(f"{self.url}/parts") if name.endswith(".parquet")]
+    def parts(self) -> list[str]:
+        return [
+            name
+            for name in files.names_in(f"{self.url}/parts")
+            if name.endswith(".parquet") and name[0].isdigit()
+        ]
+
+    def exists(self) -> bool:
+        return files.exists(self.snapshot) or bool(self.parts())
+
+    def about(self) -> tuple[pa.Schema, dict[str, Any]]:
+        if not files.exists(self.snapshot):
+            return pa.schema([]), {"last_part": "", "inputs": []}
+        with open_table(self.snapshot) as table:
+            return table.schema_arrow, json.loads(table.metadata.metadata[b"about"])
 
     def new_run_id(self) -> str:
-        """Runs are numbered, so that the newest row does not depend on anyone's clock."""
-        last = max((int(name.split("-")[0]) for name in [*self._parts(), *self._about()["runs"]]), default=0)
-        return f"{last + 1:06d}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+        """Runs are numbered, so that which row is newest does not depend on anyone's clock."""
+        last = max([self.about()[1]["last_part"] or "0", *self.parts()])
+        return f"{int(last.split('-')[0]) + 1:06d}-{datetime.now(UTC):{RUN_TIME}}"
 
-    def write_part(
-        self, run_id: str, number: int, rows: Sequence[Mapping[str, Any]], schema: pa.Schema
-    ) -> None:
-        with files.publish(f"{self.url}/parts/{run_id}.{number:06d}.parquet") as file:
-            pq.write_table(pa.Table.from_pylist(rows, schema), file, write_page_checksum=True)
-
-    def _open(self, name: str) -> pq.ParquetFile:
-        try:
-            table = pq.ParquetFile(
-                io.BytesIO(files.read(f"{self.url}/{name}")), page_checksum_verification=True
-            )
-        except pa.ArrowException as error:
-            raise InputError(f"{self.url}/{name} is damaged: {error}") from error
-        if (version := table.metadata.metadata.get(b"format_version", b"").decode()) != str(FORMAT_VERSION):
-            raise InputError(
-                f"{self.url} has results format {version}, and this release reads {FORMAT_VERSION}."
-            )
-        return table
-
-    def _snapshot(self) -> pq.ParquetFile | None:
-        return self._open("current.parquet") if files.exists(f"{self.url}/current.parquet") else None
-
-    def _about(self) -> dict[str, list[str]]:
-        snapshot = self._snapshot()
-        return json.loads(snapshot.metadata.metadata[b"about"]) if snapshot else {"runs": [], "inputs": []}
+    def write_part(self, name: str, rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> None:
+        write_tables(f"{self.url}/parts/{name}", schema, [pa.Table.from_pylist(rows, schema)])
 
     def current(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The newest row of every photo, as of the last `gather`."""
-        if snapshot := self._snapshot():
-            for batch in snapshot.iter_batches(BATCH_ROWS, columns=columns):
-                yield pa.Table.from_batches([batch])
+        return read_tables(self.snapshot, columns) if files.exists(self.snapshot) else iter(())
 
-    def done(self, model_id: str, rules: str) -> set[int]:
+    def _fresh(self) -> list[str]:
+        last = self.about()[1]["last_part"]
+        return [name for name in self.parts() if name > last]
+
+    def done(self, model_id: str, rules: int) -> set[int]:
         """The stamps of the photos that need not be read again."""
+        status, columns = pc.field("status"), ["stamp", "status", "model_id", "rules"]
         settled = (pc.field("model_id") == model_id) & (
-            pc.field("status").isin(["scored", "review"])
-            | (pc.field("status") == "rejected") & (pc.field("rules") == rules)
+            status.isin(["scored", "review"]) | (status == "rejected") & (pc.field("rules") == rules)
         )
-        tables = self.current(["stamp", "status", "model_id", "rules"])
-        return {stamp for table in tables for stamp in table.filter(settled)["stamp"].to_pylist()}
+        sources = [
+            self.current(columns),
+            *(read_tables(f"{self.url}/parts/{name}", columns) for name in self._fresh()),
+        ]
+        return {
+            stamp
+            for tables in sources
+            for table in tables
+            for stamp in table.filter(settled)["stamp"].to_pylist()
+        }
 
-    def gather(self, schema: pa.Schema) -> None:
-        """Take the parts of runs that `current.parquet` has not seen into it."""
-        about, snapshot = self._about(), self._snapshot()
-        fresh = [name for name in self._parts() if name.split(".")[0] not in about["runs"]]
-        if snapshot and not fresh:
-            return
-        tables = [self._open(f"parts/{name}").read() for name in fresh]
+    def recover(self) -> None:
+        """Clear up after a killed run, and drop a damaged snapshot so that `gather` makes it again."""
+        for folder in ("", "/parts", "/pictures", "/archives"):
+            files.remove_drafts(self.url + folder)
+        try:
+            for _ in self.current():
+                pass
+        except Damaged:
+            files.remove(self.snapshot)
+
+    def gather(self, schema: pa.Schema, retired: Collection[int] = ()) -> list[str]:
+        """Take new parts into the snapshot, and the rows with `retired` keys out. Returns any problems."""
+        problems, tables, rows, name = [], [], 0, ""
+        for name in self._fresh():
+            url = f"{self.url}/parts/{name}"
+            try:
+                tables += (part := list(read_tables(url)))
+                rows += sum(map(len, part))
+            except Damaged as error:
+                problems.append(f"{error} It is now {name}.damaged, and its photos will be read again.")
+                files.write(f"{self.url}/{name}.damaged", files.read(url))
+                files.remove(url)
+            if rows >= FOLD_ROWS:
+                self._fold(schema, tables, name, ())
+                tables, rows = [], 0
+        retiring = bool(retired) and any(
+            np.isin(table["key"], list(retired)).any() for table in self.current(["key"])
+        )
+        if tables or retiring or not files.exists(self.snapshot):
+            self._fold(schema, tables, name, retired)
+        return problems
+
+    def _fold(
+        self, schema: pa.Schema, tables: list[pa.Table], last_part: str, retired: Collection[int]
+    ) -> None:
+        old_schema, about = self.about()
         new = pa.concat_tables([schema.empty_table(), *tables], promote_options="default")
         _, from_end = np.unique(new["key"].to_numpy()[::-1], return_index=True)
-        new = new.take(len(new) - 1 - from_end).sort_by([("source", "ascending"), ("image", "ascending")])
-        inputs = (name for row in pc.unique(new["inputs"]).drop_null() for name in json.loads(row.as_py()))
+        new = new.take(np.sort(len(new) - 1 - from_end))
+        inputs = (name for row in new["inputs"].drop_null().to_pylist() for name in json.loads(row))
         about = {
-            "runs": sorted({*about["runs"], *(name.split(".")[0] for name in fresh)}),
+            "last_part": last_part or about["last_part"],
             "inputs": list(dict.fromkeys([*about["inputs"], *inputs])),
         }
-        schema = pa.unify_schemas([new.schema, *([snapshot.schema_arrow] if snapshot else [])])
-        schema = schema.with_metadata({"format_version": str(FORMAT_VERSION), "about": json.dumps(about)})
-        with (
-            files.publish(f"{self.url}/current.parquet") as file,
-            pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
-        ):
-            for old in self.current():
-                kept = old.filter(pc.invert(pc.is_in(old["key"], new["key"])))
-                writer.write_table(pa.concat_tables([schema.empty_table(), kept], promote_options="default"))
-            writer.write_table(
-                pa.concat_tables([schema.empty_table(), new], promote_options="default"), BATCH_ROWS
-            )
+        gone = pa.array(np.append(new["key"].to_numpy(), np.array(list(retired), np.int64)))
+        kept = (old.filter(pc.invert(pc.is_in(old["key"], gone))) for old in self.current())
+        write_tables(self.snapshot, pa.unify_schemas([new.schema, old_schema]), _repacked(kept, new), **about)
+
+    def purge(self, unwanted: Callable[[pa.Table], np.ndarray]) -> None:
+        """Rewrite every part, and the snapshot, without some rows."""
+        for url in [*(f"{self.url}/parts/{name}" for name in self.parts()), self.snapshot]:
+            if any(unwanted(table).any() for table in read_tables(url)):
+                with open_table(url) as table:
+                    schema, about = table.schema_arrow, json.loads(table.metadata.metadata[b"about"])
+                write_tables(
+                    url, schema, (table.filter(~unwanted(table)) for table in read_tables(url)), **about
+                )
+        for name in files.names_in(self.url):
+            if name.endswith(".damaged"):  # it cannot be searched, so it cannot be kept
+                files.remove(f"{self.url}/{name}")
 
     def write_scores(self) -> None:
         """`scores.csv`: the current rows, with each manifest column beside them."""
-        snapshot = self._snapshot()
-        assert snapshot
-        own = [column for column in snapshot.schema_arrow if column.name not in BOOKKEEPING]
-        inputs = self._about()["inputs"]
+        stored, about = self.about()
+        own, inputs = [column for column in stored if column.name not in BOOKKEEPING], about["inputs"]
         taken, carried = {column.name for column in own}, []
         for name in inputs:
             column = name
@@ -138,3 +212,14 @@ class Results:
             return pa.table([*(table[column.name] for column in own), *extra], schema=schema)
 
         write_csv(f"{self.url}/scores.csv", schema, map(widened, self.current()))
+
+
+def _repacked(old: Iterable[pa.Table], new: pa.Table) -> Iterator[pa.Table]:
+    """Small tables joined up, or every night would leave one more small row group."""
+    held = new.slice(0, 0)
+    for table in old:
+        if len(held) + len(table) > BATCH_ROWS:
+            yield held
+            held = new.slice(0, 0)
+        held = pa.concat_tables([held, table], promote_options="default")
+    yield pa.concat_tables([held, new], promote_options="default")

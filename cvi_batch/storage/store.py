@@ -49,12 +49,20 @@ class Row:
     content: str = ""  # a hash of the decoded pixels; empty if the file could not be decoded
     thumbnail: str = ""  # a small JPEG, in base64
     annotated: str = ""  # "yes" if any patch has a label
+    agreement: str = ""  # with several raters, how often two gave each pair of labels, as JSON
     reason: str = ""
     message: str = ""
     status: str = ""  # last, since writing it marks the row as done
 
     description: Description | None = None
     concept: np.ndarray | None = None
+
+    @classmethod
+    def forgotten(cls, stamp: str, views: int) -> list[Self]:
+        """What stands in the place of a photo and its views."""
+        name = f"forgotten-{stamp}"
+        blanks = [cls(f"{name}#view{n + 1}", parent=name, status="rejected") for n in range(views)]
+        return [cls(name, stamp, reason="forgotten", status="rejected"), *blanks]
 
 
 TEXT_ARRAYS = tuple(field.name for field in fields(Row) if field.type is str)
@@ -65,7 +73,12 @@ class Store:
         self.url = url
         if not files.exists(f"{url}/zarr.json"):
             raise InputError(f"There is no feature store at {url}. Make one with `cvi-batch extract`.")
-        self.group = zarr.open_group(url, mode=mode, use_consolidated=False)
+        try:
+            self.group = zarr.open_group(
+                url, mode=mode, use_consolidated=False, storage_options=files.options(url) or None
+            )
+        except ValueError as error:
+            raise InputError(f"{url} is not a feature store, or its zarr.json is damaged: {error}") from error
         self.attributes = cast(dict[str, Any], self.group.attrs.asdict())
         if (version := self.attributes.get("format_version")) != FORMAT_VERSION:
             raise InputError(f"{url} has store format {version}, and this release reads {FORMAT_VERSION}.")
@@ -81,7 +94,9 @@ class Store:
                 max(FEWEST_PHOTOS, CHUNK_ROWS // (1 + method.view_count)),
             )
             zarr.create_group(
-                url, attributes=about | {"settings": settings, "chunk": photos * (1 + method.view_count)}
+                url,
+                storage_options=files.options(url) or None,
+                attributes=about | {"settings": settings, "chunk": photos * (1 + method.view_count)},
             )
         store = cls(url, "r+")
         if "complete" not in store.attributes:
@@ -107,6 +122,14 @@ class Store:
     @cached_property
     def method(self) -> Method:
         return make_method(self.attributes["method"], self.attributes["settings"])
+
+    @property
+    def rows_per_photo(self) -> int:
+        return 1 + self.method.view_count
+
+    @property
+    def photos_per_chunk(self) -> int:
+        return self.chunk // self.rows_per_photo
 
     def encoder(self) -> Arrays:
         """The fitted part of `describe`, or nothing if there is none yet."""
@@ -207,7 +230,7 @@ class Store:
             missing |= set(range(array.cdata_shape[0])) - present
         return missing
 
-    def finished_chunks(self) -> dict[int, list[tuple[str, str]]]:
+    def finished_chunks(self, rejections_stand: bool) -> dict[int, list[tuple[str, str]]]:
         """The (image, stamp) pairs of each chunk that is whole and has nothing left to try again."""
         finished, missing = {}, self._missing_chunks()
         for chunk in sorted(set(range(self.arrays["status"].cdata_shape[0])) - missing):
@@ -215,18 +238,23 @@ class Store:
                 held = {name: self._get(name, self._span(chunk)) for name in self.arrays}
             except InputError:
                 continue
-            if set(held["status"]) <= {DESCRIBED, "rejected"} and len(set(map(len, held.values()))) == 1:
+            settled = set(held["status"]) <= {DESCRIBED, "rejected"} and (
+                rejections_stand or not any(held["reason"])
+            )
+            if settled and len(set(map(len, held.values()))) == 1:
                 photos = held["parent"] == ""
                 finished[chunk] = list(zip(held["image"][photos], held["stamp"][photos], strict=True))
         return finished
 
-    def begin(self, method: Method, rows: int, stale: Sequence[int]) -> None:
-        """Make room for `rows`, and mark the chunks that will be written as not done."""
+    def begin(self, method: Method, photos: int, stale: Sequence[int], **attributes: Any) -> None:
+        """Make room for the photos, and mark the chunks that will be written as not done."""
         self._note(complete=False, settings=method.model_dump(mode="json"))
-        for array in self.arrays.values():
-            array.resize((rows, *array.shape[1:]))
+        for name, array in self.arrays.items():
+            files.remove_drafts(f"{self.url}/{name}")
+            array.resize((photos * self.rows_per_photo, *array.shape[1:]))
         for chunk in stale:
             files.remove(f"{self.url}/status/c.{chunk}")
+        self._note(**attributes)
 
     def write(self, chunk: int, rows: Sequence[Row]) -> None:
         span = self._span(chunk)
@@ -240,10 +268,30 @@ class Store:
         for name in TEXT_ARRAYS:
             self.arrays[name][span] = np.array([getattr(row, name) for row in rows], np.dtypes.StringDType())
 
+    def erase(self, photos: Sequence[int]) -> None:
+        """Blank these photos and their views. The name goes last, so that a cut-short erase can be repeated."""
+        for photo in photos:
+            span = slice(photo * self.rows_per_photo, (photo + 1) * self.rows_per_photo)
+            blanks = Row.forgotten(self.table["stamp"][span.start], self.method.view_count)
+            for name in sorted(
+                TEXT_ARRAYS, key=lambda name: (name != "status", name in ("image", "patient"))
+            ):
+                self.arrays[name][span] = np.array(
+                    [getattr(row, name) for row in blanks], np.dtypes.StringDType()
+                )
+                if name == "status":
+                    for array, (_, _, blank) in PATCH_ARRAYS.items():
+                        self.arrays[array][span] = blank
+        self.finish()
+
     def finish(self) -> None:
         self._note(complete=True)
-        for path in (Path(self.url), *Path(self.url).rglob("*")):
+        for path in () if files.is_remote(self.url) else (Path(self.url), *Path(self.url).rglob("*")):
             path.chmod(0o700 if path.is_dir() else 0o600)
+
+    def photos(self, column: str) -> np.ndarray:
+        """A column of `table`, without the views."""
+        return self.table[column][:: self.rows_per_photo]
 
     @cached_property
     def table(self) -> Mapping[str, np.ndarray]:

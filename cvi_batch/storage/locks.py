@@ -1,0 +1,99 @@
+"""Keep two runs from writing to one folder. Nobody ever has to clear a dead run's lock."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cvi_batch.errors import Unavailable
+from cvi_batch.storage import files
+
+LEASE_SECONDS = 120
+Check = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
+
+
+def locked(folder: str) -> AbstractContextManager[Check]:
+    return _lease(folder) if files.is_remote(folder) else _file_lock(folder)
+
+
+def _busy(folder: str) -> Unavailable:
+    return Unavailable(f"Another run is writing to {files.shown(folder)}.")
+
+
+@contextmanager
+def _file_lock(folder: str) -> Iterator[Check]:
+    """The system lets go when the process dies."""
+    files.make_folder(folder)
+    lock = FileLock(f"{folder}/.lock", mode=0o600)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        raise _busy(folder) from None
+    with held:
+        yield lambda: None
+
+
+def _machine() -> str:
+    """Containers can share a host name and still number their processes apart."""
+    namespace = Path("/proc/self/ns/pid")
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return f"{boot.read_text().strip()} {namespace.readlink()}" if boot.exists() else socket.gethostname()
+
+
+def _is_held(url: str) -> bool:
+    import psutil
+
+    try:
+        lease = json.loads(files.read(url))
+    except FileNotFoundError:  # a newer lease has just replaced it
+        return True
+    return lease["until"] > time.time() and (
+        lease["machine"] != _machine() or psutil.pid_exists(lease["pid"])
+    )
+
+
+@contextmanager
+def _lease(folder: str) -> Iterator[Check]:
+    """Leases are numbered, and the highest rules. Each is created exclusively, so only one run can take over."""
+    leases = f"{folder}/.lock"
+    older = files.names_in(leases)
+    if older and _is_held(f"{leases}/{older[-1]}"):
+        raise _busy(folder)
+    own = f"{int(older[-1]) + 1 if older else 1:09d}"
+    system, path = files.remote(f"{leases}/{own}")
+
+    def hold(seconds: float, mode: str = "overwrite") -> None:
+        lease = {"machine": _machine(), "pid": os.getpid(), "until": seconds and time.time() + seconds}
+        system.pipe_file(path, json.dumps(lease).encode(), mode=mode)
+
+    def check() -> None:
+        if files.names_in(leases)[-1:] != [own]:
+            raise _busy(folder)
+
+    def renew() -> None:
+        while not finished.wait(LEASE_SECONDS / 6):
+            with suppress(OSError), files.network_errors():
+                hold(LEASE_SECONDS)
+
+    try:
+        hold(LEASE_SECONDS, "create")
+    except FileExistsError:
+        raise _busy(folder) from None
+    finished, renewing = threading.Event(), threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        check()
+        for name in older:
+            files.remove(f"{leases}/{name}")
+        yield check
+    finally:
+        finished.set()
+        renewing.join()
+        with suppress(OSError), files.network_errors():
+            hold(0)

@@ -1,0 +1,35 @@
+"""Thumbnails and overlays, kept in a results folder for as long as its report shows them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cvi_batch.storage import files
+from cvi_batch.storage.results import Damaged, read_tables, write_tables
+
+SCHEMA = pa.schema({"key": pa.int64(), "run_id": pa.string(), "photo": pa.string(), "overlay": pa.string()})
+SHOWN = "shown.parquet"
+
+
+class Pictures:
+    def __init__(self, results: str) -> None:
+        self.folder = f"{results}/pictures"
+
+    def write(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        write_tables(f"{self.folder}/{name}", SCHEMA, [pa.Table.from_pylist(rows, SCHEMA)])
+
+    def keep_only(self, wanted: Mapping[int, str]) -> dict[int, dict[str, Any]]:
+        """The pictures of these keys, from these runs. All others are deleted."""
+        names, found, keys = files.names_in(self.folder), {}, np.fromiter(wanted, np.int64)
+        for name in names:
+            with suppress(Damaged):  # the entry is still listed, without its picture
+                for table in read_tables(f"{self.folder}/{name}") if name.endswith(".parquet") else ():
+                    rows = table.filter(np.isin(table["key"], keys)).to_pylist()
+                    found |= {row["key"]: row for row in rows if row["run_id"] == wanted[row["key"]]}
+        self.write(SHOWN, list(found.values()))
+        for name in set(names) - {SHOWN}:
+            files.remove(f"{self.folder}/{name}")
+        return found
