@@ -42,6 +42,7 @@ Limits = Annotated[
 Backbone = Annotated[
     str | None, Option(metavar="DIR", help="Holds the backbone's weights. [default: download]")
 ]
+Device = Annotated[str | None, Option(metavar="cpu|cuda", help="Where networks run. [default: cpu]")]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
 Protocol = Annotated[str, Option(metavar="grouped|published", help="published is the paper's, and leaks.")]
 Repeats = Annotated[int, Option(min=1, help="How many times to split afresh.")]
@@ -115,6 +116,7 @@ def score(
     dry_run: DryRun = False,
     limits: Limits = None,
     backbone: Backbone = None,
+    device: Device = None,
     batch_size: Annotated[int | None, Option(min=1, help="Photos in each task. [default: 4 to 64]")] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
@@ -148,6 +150,7 @@ def extract(
     ] = None,
     limits: Limits = None,
     backbone: Backbone = None,
+    device: Device = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     tls: Tls = None,

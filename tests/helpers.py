@@ -1,6 +1,11 @@
 import csv
 import io
 import os
+import socket
+import tarfile
+import time
+import warnings
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cvi_batch.imaging.decode import TURNS
 from cvi_batch.imaging.drawing import draw_leg
 
 QUICK = {"selection": False}
@@ -20,7 +26,7 @@ def need(present, what):
 
 
 @cache
-def leg(band=1, seed=900):
+def leg(band=1, seed=904):
     return draw_leg(band, seed)
 
 
@@ -31,7 +37,7 @@ def encode(pixels, format="JPEG", **options):
     return file.getvalue()
 
 
-def jpeg(band=1, seed=900):
+def jpeg(band=1, seed=904):
     return encode(leg(band, seed).pixels)
 
 
@@ -44,7 +50,7 @@ def folder_of(path, files):
 
 def uploads(count):
     """File names and contents of different legs, of every band in turn."""
-    return {f"leg{n:03d}.jpg": jpeg(n % 5 + 1, 900 + n // 5) for n in range(count)}
+    return {f"leg{n:03d}.jpg": jpeg(n % 5 + 1, 904 + n // 5) for n in range(count)}
 
 
 def read_csv(path):
@@ -65,3 +71,52 @@ def grades(out):
         image: {name: value for name, value in row.items() if name not in ("source", "run_id")}
         for image, row in scores(out).items()
     }
+
+
+def zipped(files, **options):
+    """`files` is a dict, or pairs where a name repeats."""
+    with (
+        zipfile.ZipFile(file := io.BytesIO(), "w", **options) as archive,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for name, data in files.items() if isinstance(files, dict) else files:
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def tarred(files, compression=""):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, data in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return file.getvalue()
+
+
+def states(out):
+    return {image: (row["status"], row["reason"]) for image, row in scores(out).items()}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def with_orientation(image, orientation):
+    """The pixels as a camera would store them under this EXIF orientation, and the tags."""
+    undo = {
+        6: Image.Transpose.ROTATE_90,
+        8: Image.Transpose.ROTATE_270,
+        **{k: TURNS[k] for k in (2, 3, 4, 5, 7)},
+    }
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    image = Image.fromarray(image)
+    return image.transpose(undo[orientation]) if orientation > 1 else image, tags

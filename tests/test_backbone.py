@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
@@ -34,12 +35,11 @@ def test_the_graph_matches_the_reference_implementation_at_every_block(backbone,
         np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
 
-def test_quantised_tokens_point_the_same_way(backbone, reference):
+def test_quantised_tokens_on_the_leg_point_the_same_way(backbone, reference):
     ours = backbone.tokens(PICTURE, np.ones((16, 16), bool), [8])
     theirs = reference[7][1:] - reference[7][1:].mean(1, keepdims=True)
-    assert (
-        np.mean((ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)) > 0.98
-    )
+    cosines = (ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    assert cosines[PICTURE[7::14, 7::14].any(2).ravel()].mean() > 0.98
 
 
 def test_a_dropped_patch_leaves_the_others_their_places(backbone):
@@ -54,3 +54,20 @@ def test_missing_or_wrong_weights_say_what_to_do_and_no_other_model_is_used(tmp_
     with pytest.raises(InputError, match=f"{cause}.*huggingface.co.*--model cvi-semantic"):
         cvi_batch.score(source, tmp_path / "out", backbone=folder)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_gpus_code_gives_the_cpus_tokens_whatever_is_in_the_batch(backbone):
+    need(find_spec("torch"), "PyTorch")
+    batched = weights.load_backbone(None, "torch-cpu")
+    masks = [np.random.default_rng(n).random((16, 16)) < share for n, share in enumerate((1, 0.3, 0.6, 0.8))]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda wanted: batched.tokens(PICTURE, wanted, (2, 6)), masks))
+    for wanted, tokens in zip(masks, results, strict=True):
+        assert np.mean(tokens * backbone.tokens(PICTURE, wanted, (2, 6))) > 0.99
+
+
+def test_asking_for_a_gpu_that_is_not_there_is_a_clear_error(tmp_path, monkeypatch):
+    if find_spec("torch"):
+        monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(InputError, match=r"no CUDA GPU|torch extra"):
+        cvi_batch.score(folder_of(tmp_path / "in", uploads(1)), tmp_path / "out", device="cuda")

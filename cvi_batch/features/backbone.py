@@ -13,6 +13,7 @@ import numpy as np
 
 PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 12
 MEAN, SPREAD = 255 * np.array([0.485, 0.456, 0.406]), 255 * np.array([0.229, 0.224, 0.225])
+Layer = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # matrix, bias, and for 8 bits each column's step
 Weights = Mapping[str, np.ndarray]
 
 
@@ -35,17 +36,21 @@ class Backbone:
         down, across = (cubic[(side - count) // 2 :][:count] for count in (rows, columns))
         return down @ (across @ self._table).reshape(37, -1)
 
-    def embed(self, pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """The class token, then a token for each true cell of `wanted`, the picture's grid of patches.
+    def inputs(self, pixels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels and position embedding of each true cell of `wanted`, the picture's grid of patches.
 
         The picture is placed in the middle of a square, as the network saw squares in training.
         """
         rows, columns = wanted.shape
         patches = pixels.reshape(rows, PATCH, columns, 3 * PATCH).swapaxes(1, 2)[wanted]
-        positions = self._positions(rows, columns).reshape(rows, columns, WIDTH)[wanted]
-        return np.vstack(
-            [self._first, patches.reshape(len(patches), -1).astype(np.float32) @ self._filters + positions]
-        )
+        return patches.reshape(len(patches), -1), self._positions(rows, columns).reshape(
+            rows, columns, WIDTH
+        )[wanted]
+
+    def embed(self, pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The class token, then a token for each wanted patch."""
+        patches, positions = self.inputs(pixels, wanted)
+        return np.vstack([self._first, patches.astype(np.float32) @ self._filters + positions])
 
     def blocks(self, pixels: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """The tokens after each block in turn. Stop when deep enough."""
@@ -78,14 +83,38 @@ def _session(graph: bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
-    """One transformer block. The gains of its norms and layer scales are folded into the matrices."""
-    from onnx import TensorProto, helper, numpy_helper
-
-    nodes, constants = [], []
+def block_layers(weights: Weights, block: int, quantised: bool) -> list[Layer]:
+    """Query, key, value, attention output and the two MLP layers, with norm gains and layer scales folded in."""
 
     def get(name: str) -> np.ndarray:
         return weights[f"encoder.layer.{block}.{name}"]
+
+    def layer(name: str, norm: str = "", scale: str = "") -> Layer:
+        matrix, bias = get(f"{name}.weight"), get(f"{name}.bias")
+        if norm:
+            matrix, bias = matrix * get(f"{norm}.weight"), bias + matrix @ get(f"{norm}.bias")
+        else:
+            matrix, bias = matrix * get(f"{scale}.lambda1")[:, None], bias * get(f"{scale}.lambda1")
+        # In the first block, 8 bits in the MLP would double the error that reaches the features.
+        if not quantised or (block == 0 and name.startswith("mlp")):
+            return matrix.T, bias, None
+        # Seven bits, since eight can saturate on x86 without VNNI and give other grades there.
+        step = np.abs(matrix).max(1) / 63
+        return np.rint(matrix.T / step).astype(np.int8), bias, step
+
+    return [
+        *(layer(f"attention.attention.{part}", norm="norm1") for part in ("query", "key", "value")),
+        layer("attention.output.dense", scale="layer_scale1"),
+        layer("mlp.fc1", norm="norm2"),
+        layer("mlp.fc2", scale="layer_scale2"),
+    ]
+
+
+def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes: list[Any] = []
+    constants: list[Any] = []
 
     def node(kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else f"c{len(nodes)}_{k}" for k, value in enumerate(inputs)]
@@ -95,39 +124,25 @@ def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
         nodes.append(helper.make_node(kind, names, [f"t{len(nodes)}"], domain=domain, **attributes))
         return nodes[-1].output[0]
 
-    def linear(x: str, matrix: np.ndarray, bias: np.ndarray) -> str:
-        if not quantised:
-            return node("Add", node("MatMul", x, matrix.T), bias)
-        # Seven bits, since eight can saturate on x86 without VNNI and give other grades there.
-        step = np.abs(matrix).max(1) / 63
-        levels = np.rint(matrix.T / step).astype(np.int8)
-        return node("DynamicQuantizeMatMul", x, levels, step, "", bias, domain="com.microsoft")
+    def linear(x: str, layer: Layer) -> str:
+        matrix, bias, step = layer
+        if step is None:
+            return node("Add", node("MatMul", x, matrix), bias)
+        return node("DynamicQuantizeMatMul", x, matrix, step, "", bias, domain="com.microsoft")
 
-    def after_norm(x: str, norm: str, *layers: str) -> list[str]:
-        plain = node("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-6)
-        gain, shift = get(f"{norm}.weight"), get(f"{norm}.bias")
-        matrices = [get(f"{layer}.weight") for layer in layers]
-        return [
-            linear(plain, m * gain, get(f"{n}.bias") + m @ shift)
-            for n, m in zip(layers, matrices, strict=True)
-        ]
+    def normalised(x: str) -> str:
+        return node("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-6)
 
-    def add_scaled(x: str, branch: str, layer: str, scale: str) -> str:
-        gain = get(f"{scale}.lambda1")
-        return node(
-            "Add", x, linear(branch, get(f"{layer}.weight") * gain[:, None], get(f"{layer}.bias") * gain)
-        )
-
-    qkv = after_norm(
-        "tokens", "norm1", *(f"attention.attention.{part}" for part in ("query", "key", "value"))
+    *qkv, dense, up, down = block_layers(weights, block, quantised)
+    x = normalised("tokens")
+    attended = node(
+        "MultiHeadAttention", *(linear(x, part) for part in qkv), domain="com.microsoft", num_heads=HEADS
     )
-    attended = node("MultiHeadAttention", *qkv, domain="com.microsoft", num_heads=HEADS)
-    x = add_scaled("tokens", attended, "attention.output.dense", "layer_scale1")
-    hidden = node("Gelu", *after_norm(x, "norm2", "mlp.fc1"), domain="com.microsoft")
-    out = add_scaled(x, hidden, "mlp.fc2", "layer_scale2")
+    x = node("Add", "tokens", linear(attended, dense))
+    out = node("Add", x, linear(node("Gelu", linear(normalised(x), up), domain="com.microsoft"), down))
     ends = [
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", WIDTH])] for name in ("tokens", out)
     ]
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    graph = helper.make_graph(nodes, f"block{block}", *ends, constants)
+    graph = helper.make_graph(nodes, f"block{block}", ends[0], ends[1], constants)
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()

@@ -20,12 +20,23 @@ _WEIGHTS = ((1 - np.abs(_OFFSETS + 1.5 - np.arange(4)[:, None])) * np.exp(-(_OFF
 )
 
 
-def sift(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Boxes must lie on multiples of STEP."""
+def _gradients(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), np.sqrt(1.6**2 - 0.5**2))
     dx, dy = smooth[1:-1, 2:] - smooth[1:-1, :-2], smooth[:-2, 1:-1] - smooth[2:, 1:-1]
-    magnitude, angle = cv2.cartToPolar(dx, dy, angleInDegrees=True)
-    return _pool(magnitude, angle, boxes // STEP, _WEIGHTS)
+    return cv2.cartToPolar(dx, dy, angleInDegrees=True)
+
+
+def sift(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Boxes must lie on multiples of STEP."""
+    return _pool(*_gradients(grey), boxes // STEP, _WEIGHTS)
+
+
+def descriptors(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The descriptors themselves, of length about 1, at (x, y) points in the middle of the lattice's cells."""
+    wanted, (columns, rows) = np.zeros([-(-side // STEP) for side in grey.shape], bool), (points // STEP).T
+    wanted[rows, columns] = True
+    found = _moments(*_gradients(grey), wanted, _WEIGHTS, True)[rows, columns]
+    return found.reshape(-1, 4, 4, 8).swapaxes(1, 2).reshape(-1, 128) / 512
 
 
 @kernel
@@ -33,7 +44,7 @@ def _pool(magnitude: np.ndarray, angle: np.ndarray, boxes: np.ndarray, weights: 
     wanted = np.zeros(((len(angle) + 2) // STEP, (angle.shape[1] + 2) // STEP), np.bool_)
     for left, top, right, bottom in boxes:
         wanted[top:bottom, left:right] = True
-    moments = _moments(magnitude, angle, wanted, weights)
+    moments = _moments(magnitude, angle, wanted, weights, False)
     out = np.empty((len(boxes), 16), np.float32)
     sums = np.empty(16)
     for n, (left, top, right, bottom) in enumerate(boxes):
@@ -49,8 +60,10 @@ def _pool(magnitude: np.ndarray, angle: np.ndarray, boxes: np.ndarray, weights: 
 
 
 @kernel
-def _moments(magnitude: np.ndarray, angle: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Per wanted descriptor and orientation, the sum and the sum of squares over its cells."""
+def _moments(
+    magnitude: np.ndarray, angle: np.ndarray, wanted: np.ndarray, weights: np.ndarray, raw: bool
+) -> np.ndarray:
+    """Per wanted descriptor and orientation, the sum and the sum of squares over its cells. Or, `raw`, itself."""
     rows, columns = wanted.shape
     window, margin = 2 * REACH + 1, REACH - STEP // 2
     length = 8 * (columns * STEP + 2 * margin)
@@ -58,7 +71,7 @@ def _moments(magnitude: np.ndarray, angle: np.ndarray, wanted: np.ndarray, weigh
     strips = np.empty((4, length), np.float32)
     cells = np.empty((length // 8, 32), np.float32)
     descriptor = np.empty(128, np.float32)
-    moments = np.zeros((rows, columns, 16), np.float32)
+    moments = np.zeros((rows, columns, 128 if raw else 16), np.float32)
     filled = 0
     for row in range(rows):
         places = np.flatnonzero(wanted[row])
@@ -90,6 +103,9 @@ def _moments(magnitude: np.ndarray, angle: np.ndarray, wanted: np.ndarray, weigh
                         value += weights[cell, tap] * taps[tap, i]
                     descriptor[32 * cell + i] = value
             _normalise(descriptor)
+            if raw:
+                moments[row, column] = descriptor
+                continue
             for k in range(8):
                 total = square = np.float32(0)
                 for cell in range(16):

@@ -1,6 +1,7 @@
 """The backbone's weights: from a folder that the user names, or once from Hugging Face."""
 
 import os
+import threading
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -9,6 +10,7 @@ import safetensors.numpy
 
 from cvi_batch.errors import InputError
 from cvi_batch.features.backbone import Backbone
+from cvi_batch.features.backbone_torch import TorchBackbone
 
 REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
@@ -18,6 +20,9 @@ ADVICE = (
     f"Download https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE} into a folder, and name that "
     f"folder with --backbone or {VARIABLE}. Or use --model cvi-semantic (--method semantic), which needs none."
 )
+
+
+_loading = threading.Lock()
 
 
 def read_weights(folder: str | None) -> bytes:
@@ -36,7 +41,13 @@ def read_weights(folder: str | None) -> bytes:
     return data
 
 
+def load_backbone(folder: str | None = None, device: str = "cpu") -> Backbone:
+    """One for each process, however many threads ask at once."""
+    with _loading:
+        return _loaded(folder, device)
+
+
 @cache
-def load_backbone(folder: str | None = None) -> Backbone:
-    """One for each process."""
-    return Backbone(safetensors.numpy.load(read_weights(folder)))
+def _loaded(folder: str | None, device: str) -> Backbone:
+    weights = safetensors.numpy.load(read_weights(folder))
+    return Backbone(weights) if device == "cpu" else TorchBackbone(weights, device.removeprefix("torch-"))

@@ -20,7 +20,7 @@ PICTURES = (
     "clock",
     "hubble_deep_field",
 )
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
 
 
 def backdrop(rng: np.random.Generator, shape: Shape) -> np.ndarray:
@@ -61,7 +61,7 @@ def _bundled(name: str) -> np.ndarray:
 
 
 def _picture(rng: np.random.Generator, shape: Shape) -> np.ndarray:
-    picture = np.rot90(_bundled(PICTURES[rng.integers(len(PICTURES))]), rng.integers(4))
+    picture = np.rot90(_bundled(PICTURES[rng.integers(len(PICTURES))]), int(rng.integers(4)))
     height, width = (np.array(picture.shape[:2]) * rng.uniform(0.3, 1)).astype(int)
     top, left = rng.integers(picture.shape[0] - height + 1), rng.integers(picture.shape[1] - width + 1)
     crop = cv2.resize(picture[top : top + height, left : left + width], shape[::-1]).astype(np.float32)
@@ -72,7 +72,7 @@ def _picture(rng: np.random.Generator, shape: Shape) -> np.ndarray:
 
 def _grain(rng: np.random.Generator, shape: Shape) -> np.ndarray:
     """Wood, or stripes."""
-    streaks = noise(rng, (8, rng.integers(20, 150)), 1.5)
+    streaks = noise(rng, (8, int(rng.integers(20, 150))), 1.5)
     return (1 + rng.uniform(0.03, 0.2) * cv2.resize(streaks, shape[::-1]))[..., None] * _colour(rng)
 
 

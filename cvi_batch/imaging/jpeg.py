@@ -21,6 +21,7 @@ def decode_jpeg(data: bytes, least: tuple[int, int], space: str) -> np.ndarray |
     """Pixels at no less than (width, height) `least`, or None for a rare layout that only Pillow reads."""
     header, start = _header(data)
     stream = header + data[start:]
+    _check_detail_scans(data, start)
     options = {"colorspace": space, "min_width": least[0], "min_height": least[1]}
     try:
         return simplejpeg.decode_jpeg(stream, strict=True, **options)
@@ -47,6 +48,21 @@ def _header(data: bytes) -> tuple[bytes, int]:
         if kind < 0xE0 or kind == ADOBE:
             segments.append(data[start:place])
     raise damaged("it holds no picture data")
+
+
+def _check_detail_scans(data: bytes, place: int) -> None:
+    """A progressive file's later scans can decode right through a hole. Flat areas cost them no zeros."""
+    while data.startswith(b"\xff\xda", place) and (length := int.from_bytes(data[place + 2 : place + 4])):
+        first_and_last = data[place + length - 1 : place + length + 1]
+        end = data.find(b"\xff\xda", place + 2) if first_and_last != b"\x00\x3f" else place
+        stop = data.find(END_OF_IMAGE, place) if end != place else place
+        if first_and_last[:1] != b"\0" and bytes(256) in data[place : end if 0 < end < stop else stop].rstrip(
+            b"\0"
+        ):
+            raise damaged("part of it is blank")
+        if not place < end < stop:
+            return
+        place = end
 
 
 def _only_padding(scan: bytes, stray: int) -> bool:

@@ -52,7 +52,7 @@ def compose(
 
 
 def _poses(
-    leg: Scene, rng: np.random.Generator, shape: tuple[int, int], close_up: float, pairs: bool
+    leg: Scene, rng: np.random.Generator, shape: tuple[int, ...], close_up: float, pairs: bool
 ) -> list[np.ndarray]:
     """Affine maps from the leg's picture to the scene: one, or two for a pair of legs.
 
@@ -82,7 +82,7 @@ def _poses(
     return poses
 
 
-def _warp(layer: np.ndarray, pose: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _warp(layer: np.ndarray, pose: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if layer.dtype == np.uint8:
         return cv2.warpAffine(layer, pose, shape[::-1], flags=cv2.INTER_NEAREST)
     if (zoom := np.sqrt(abs(np.linalg.det(pose[:, :2])))) < 0.7:

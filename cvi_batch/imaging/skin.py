@@ -72,7 +72,7 @@ def wound(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tup
         return pixels, np.zeros(shape, bool)
     centre = middle[int(len(middle) * rng.uniform(0.4, 1))]
     radius = np.sqrt(mask.sum()) * np.exp(rng.uniform(np.log(0.04), np.log(0.25)))
-    y, x = np.indices(shape, np.float32)
+    y, x = np.indices(shape).astype(np.float32)
     distance = np.hypot((y - centre[0]) / rng.uniform(1, 1.8), x - centre[1]) / radius
     distance += 0.18 * noise(rng, shape, radius * 0.7) + 0.05 * noise(rng, shape, radius / 5 + 1)
     first, second = TISSUES[rng.choice(len(TISSUES), 2, p=(0.22, 0.2, 0.14, 0.1, 0.16, 0.1, 0.08))]
@@ -92,7 +92,7 @@ def wound(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tup
 def bandage(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A wrap or a square dressing on an upright leg, and where it is."""
     shape, rows = mask.shape, np.flatnonzero(mask.any(1))
-    y, x = np.indices(shape, np.float32)
+    y, x = np.indices(shape).astype(np.float32)
     roundness, slant = _roundness(mask), rng.uniform(-0.3, 0.3)
     along = y + slant * (x - shape[1] / 2) + 10 * np.sqrt(roundness) + 2 * noise(rng, shape, 30)
     middle, reach = rows[0] + len(rows) * rng.uniform(0.4, 0.85), len(rows) * rng.uniform(0.07, 0.35)

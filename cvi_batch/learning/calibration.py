@@ -5,16 +5,38 @@ import numpy as np
 from cvi_batch.learning.arrays import Arrays, softmax
 
 
-def fit_calibration(scores: np.ndarray, y: np.ndarray, c: float = 1.0, balanced: bool = False) -> Arrays:
-    """`scores` must be out-of-fold: a classifier is too sure of the rows it was fitted on."""
+def fit_calibration(scores: np.ndarray, y: np.ndarray, balanced: bool = False, tied: bool = False) -> Arrays:
+    """`scores` must be out-of-fold: a classifier is too sure of the rows it was fitted on.
+
+    With one score for each class, `tied` fits only a temperature and a bias for each, which takes far fewer rows.
+    """
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=c, max_iter=1000, class_weight="balanced" if balanced else None)
+    if tied:
+        return _temperature(scores.astype(float), y)
+    model = LogisticRegression(max_iter=1000, class_weight="balanced" if balanced else None)
     model.fit(scores.astype(float), y)
     weights, bias = model.coef_.T, model.intercept_
     if len(model.classes_) == 2:
         weights, bias = np.hstack([np.zeros_like(weights), weights]), np.append(0, bias)
     return {"weights": weights, "bias": bias, "classes": model.classes_}
+
+
+def _temperature(scores: np.ndarray, y: np.ndarray) -> Arrays:
+    from scipy.optimize import minimize
+
+    classes, places = np.unique(y, return_inverse=True)
+    truth, spread = np.eye(len(classes))[places], scores.std() + 1e-9
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        p = softmax(values[0] * scores / spread + values[1:])
+        penalty = values * np.append(0.1, np.full(len(classes), 2))
+        gradient = np.append(((p - truth) * scores).sum() / spread, (p - truth).sum(0)) + penalty
+        return -np.log(p[truth > 0] + 1e-300).sum() + values @ penalty / 2, gradient
+
+    bounds = [(0.01, None), *[(None, None)] * len(classes)]
+    best = minimize(loss, np.append(1, np.zeros(len(classes))), jac=True, bounds=bounds).x
+    return {"weights": best[0] / spread * np.eye(len(classes)), "bias": best[1:], "classes": classes}
 
 
 def calibrated(calibration: Arrays, scores: np.ndarray, count: int) -> np.ndarray:

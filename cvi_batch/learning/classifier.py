@@ -19,6 +19,8 @@ class Classifier:
     svm: Svm
     keep: Sequence[float] = ()  # shares of the features to choose between; none means no selection
     balanced: bool = False  # calibrate as if all classes were equally common
+    tied: bool = False  # calibrate by a temperature alone; for one-vs-all
+    standardise: bool = True
     whiten: float = 0  # from 0 to 0.5: how far to even out the variance of correlated features
 
     def fit(
@@ -28,12 +30,7 @@ class Classifier:
         classes = np.unique(y)
         if len(classes) < 2 or len(np.unique(folds)) < 2:
             raise InputError("Training needs at least two classes, and photos of several patients in each.")
-        spread = x.std(0, dtype=float)
-        shared: Arrays = {
-            "selected": np.arange(x.shape[1]),
-            "mean": x.mean(0, dtype=float).astype(np.float32),
-            "scale": np.where(spread > 1e-6, spread, 1).astype(np.float32),
-        }
+        shared = standardiser(x) if self.standardise else {}
         if self.keep:
             selected = self._select(standardised(shared, x), y, folds, seed)
             shared = {name: array[selected] for name, array in shared.items()}
@@ -49,7 +46,7 @@ class Classifier:
         scores = np.empty((len(x), len(whole["bias"])))
         for fold, machine in machines.items():
             scores[folds == fold] = decisions(machine, x[folds == fold])
-        shared["calibration"] = fit_calibration(scores, y, balanced=self.balanced)
+        shared["calibration"] = fit_calibration(scores, y, self.balanced, self.tied)
         return shared | {"svm": whole}, {fold: shared | {"svm": svm} for fold, svm in machines.items()}
 
     def _select(self, x: np.ndarray, y: np.ndarray, folds: np.ndarray, seed: int) -> np.ndarray:
@@ -69,7 +66,19 @@ class Classifier:
         return selector.fit(x, y).get_support(indices=True)
 
 
+def standardiser(x: np.ndarray) -> Arrays:
+    spread = x.std(0, dtype=float)
+    scale = np.where(spread > 1e-6, spread, 1).astype(np.float32)
+    return {
+        "selected": np.arange(x.shape[1]),
+        "mean": x.mean(0, dtype=float).astype(np.float32),
+        "scale": scale,
+    }
+
+
 def standardised(classifier: Arrays, x: np.ndarray) -> np.ndarray:
+    if "mean" not in classifier:
+        return x
     x = (x[:, classifier["selected"]] - classifier["mean"]) / classifier["scale"]
     x = np.clip(x, -OUTLIER, OUTLIER).astype(np.float32, copy=False)
     return x @ classifier["rotation"] if "rotation" in classifier else x

@@ -50,7 +50,7 @@ def forward_search(
     relevance = h + h_c - h_with_c
     first_order, second_order = np.zeros(count), np.zeros(count)
     chosen: list[int] = []
-    scores = []
+    scores: list[float] = []
     left = np.arange(count)
     for s in range(size):
         score = (relevance + first_order / max(s, 1) - second_order / max(s * (s - 1), 1))[left]

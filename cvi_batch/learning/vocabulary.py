@@ -3,6 +3,7 @@
 import numpy as np
 
 from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.projection import squared_distances
 
 
 def fit_vocabulary(x: np.ndarray, size: int, seed: int) -> Arrays:
@@ -14,5 +15,4 @@ def fit_vocabulary(x: np.ndarray, size: int, seed: int) -> Arrays:
 
 
 def nearest_words(vocabulary: Arrays, x: np.ndarray) -> np.ndarray:
-    words = vocabulary["words"]
-    return ((words**2).sum(1) - 2 * ((x - vocabulary["mean"]) / vocabulary["scale"]) @ words.T).argmin(1)
+    return squared_distances((x - vocabulary["mean"]) / vocabulary["scale"], vocabulary["words"]).argmin(1)

@@ -13,6 +13,10 @@ from cvi_batch.methods.base import Method
 METHODS = {
     "deep-semantic": "deep_semantic.DeepSemantic",
     "semantic": "semantic.Semantic",
+    "lrpm": "lrpm.Lrpm",
+    "fisher": "fisher.Fisher",
+    "subspace": "subspace.Subspace",
+    "symbolic": "symbolic.Symbolic",
 }
 DEFAULT_METHOD = "deep-semantic"
 

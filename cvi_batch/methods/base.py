@@ -8,17 +8,22 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
+from cvi_batch.errors import InputError, unknown
 from cvi_batch.imaging.photo import Annotation, Photo
 from cvi_batch.learning.arrays import Arrays
+from cvi_batch.methods import cvi
 
 UNLABELLED = -1
 FIT = "fit"
+DEVICES = ("cpu", "cuda", "torch-cpu")  # the last runs the GPU's code without a GPU
 T = TypeVar("T")
 
 
 def _as_set(value: Any) -> list[Any]:
     values = value if isinstance(value, list | tuple) else [value]
-    return sorted({str(v): v for v in values}.values(), key=lambda v: str(v).zfill(9))
+    return sorted(
+        {str(v): v for v in values}.values(), key=lambda v: str(v).zfill(9) if isinstance(v, int) else str(v)
+    )
 
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_set), Field(min_length=1)]
@@ -32,6 +37,20 @@ class Runtime:
     """Where things are on this machine. None of it changes a result, so none of it is stored."""
 
     backbone: str | None = None  # a folder with the backbone's weights
+    device: str = "cpu"
+
+    def check_device(self) -> None:
+        if self.device not in DEVICES:
+            raise unknown("device", self.device, DEVICES)
+        if self.device != "cpu":
+            try:
+                import torch
+            except ImportError as error:
+                raise InputError(f"The device {self.device} needs cvi-batch's torch extra.") from error
+            if self.device == "cuda" and not torch.cuda.is_available():
+                raise InputError(
+                    "The device cuda was asked for, but PyTorch finds no CUDA GPU on this machine."
+                )
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,15 @@ class Description:
             np.ones(shape, bool),
             np.zeros(shape, bool),
         )
+
+    @classmethod
+    def whole(cls, layout: Layout, features: np.ndarray, boxes: np.ndarray | None = None) -> Self:
+        """Of one scale with no background. Without boxes, the one patch is the picture."""
+        description = cls.blank(layout)
+        description.fill(
+            0, np.array([[0, 0, 1, 1]]) if boxes is None else boxes, np.ones(len(features), bool), features
+        )
+        return description
 
     def fill(self, scale: int, boxes: np.ndarray, kept: np.ndarray, features: np.ndarray) -> None:
         """Set one scale, by position. `features` has a row for each box that is `kept`."""
@@ -92,6 +120,9 @@ class Samples:
     def __iter__(self) -> Iterator[tuple[Description, np.ndarray]]:
         """Each photo's description, and its concept numbers by (scale, patch), with 0 for unlabelled."""
         return self.read(self.rows)
+
+    def labelled(self) -> Self:
+        return self[self.labels != UNLABELLED]
 
     def __getitem__(self, chosen: np.ndarray) -> Self:
         names = "labels", "groups", "rows", "annotated", "views"
@@ -161,6 +192,11 @@ class Method(BaseModel, ABC):
         """The model to take the encoder from, FIT to fit it on the source, or None if there is none."""
         return None
 
+    @property
+    def encoder_share(self) -> float | None:
+        """If the encoder learns from labels, the share of patients to fit it on. Those are never tested."""
+        return None
+
     def encoder_example(self, photo: Photo, label: str) -> Any:
         """What the encoder can learn from this photo, or None. Runs on workers."""
         raise NotImplementedError
@@ -179,11 +215,16 @@ class Method(BaseModel, ABC):
 
     def check_ready(self) -> None:
         """Raise `InputError` if this machine lacks something that `describe` needs."""
-        return
+        if self.runtime.device != "cpu":
+            raise InputError(f"The method {self.name} runs on the CPU only.")
 
     def suited_to(self, samples: Samples) -> Self:
         """These settings, changed only where the samples rule them out. Logs any change."""
         return self
+
+    def doubt(self, p: np.ndarray, classes: tuple[str, ...]) -> tuple[str, str] | None:
+        """The usual reasons for review. Combinations of several labels are close by nature."""
+        return None if self.labels else cvi.doubt(p, classes, False, 0.15)
 
     def embed(self, description: Description) -> np.ndarray:
         """A vector in which like photos lie close, with nothing learned: by default, means and spreads."""

@@ -69,10 +69,11 @@ class DeepSemantic(Method):
         return self.finder if self.legs else None
 
     def check_ready(self) -> None:
+        self.runtime.check_device()
         read_weights(self.runtime.backbone)
 
     def _backbone(self) -> Backbone:
-        return load_backbone(self.runtime.backbone)
+        return load_backbone(self.runtime.backbone, self.runtime.device)
 
     def encoder_example(self, photo: Photo, label: str) -> Any:
         mask = exact_mask(photo)
@@ -109,7 +110,9 @@ class DeepSemantic(Method):
         labelled = samples.labels != UNLABELLED
         if not self.patch_labels:
             x = np.array([_pooled_tokens(description) for description, _ in samples[labelled]])
-            classifier = Classifier(Svm(c=self.c), (0.9,) if self.selection else ())
+            classifier = Classifier(
+                Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True
+            )
             arrays = {"pooled": classifier.fit(x, samples.labels[labelled], folds[labelled], seed)[0]}
             return arrays | {"novelty": fit_novelty(x[:, :WIDTH], folds[labelled], shrinkage=1)}
         arrays = self._fit_concepts(samples, folds, seed)
@@ -124,23 +127,31 @@ class DeepSemantic(Method):
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:
         rng = np.random.default_rng(seed)
         share = min(1, patch_concepts.MOST_PATCHES / 55 / len(samples))
-        found: list[list[tuple[np.ndarray, ...]]] = [[] for _ in self.scales]
+        width, most = (
+            len(self.layout.features) - len(CONDITIONS),
+            patch_concepts.most_per_photo(share) * len(samples),
+        )
+        # Filled in place, since joining pieces would hold them twice. Unfilled pages take no memory.
+        tables = [np.empty((most, width), np.float16) for _ in self.scales]
+        labels: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in self.scales]
+        filled = [0] * len(self.scales)
         for fold, label, (description, marks) in zip(folds, samples.labels, samples, strict=True):
             worst = cvi.worst(marks, None if label == UNLABELLED else samples.classes[label])
             for scale, kept in enumerate(description.kept):
                 x = description.features[scale, : kept.sum()]
-                on_leg = x[:, -len(CONDITIONS)]
-                rows, allowed = patch_concepts.training_patches(marks[scale, kept], on_leg, worst, share, rng)
-                found[scale].append((x[rows, : -len(CONDITIONS)], allowed, np.full(len(rows), fold)))
+                rows, allowed = patch_concepts.training_patches(
+                    marks[scale, kept], x[:, width], worst, share, rng
+                )
+                tables[scale][filled[scale] : filled[scale] + len(rows)] = x[rows, :width]
+                labels[scale].append((allowed, np.full(len(rows), fold)))
+                filled[scale] += len(rows)
         if len(set(folds)) < 2:
             raise InputError("Training needs photos of several patients.")
-        arrays = {}
-        for size in self.scales:
-            x, allowed, patch_folds = map(np.concatenate, zip(*found.pop(0), strict=True))
-            keep = 0.9 if self.selection else 1
-            arrays[str(size)] = patch_concepts.fit_concepts(
-                x, allowed, patch_folds, WIDTH * len(self.blocks), keep, seed
-            )
+        arrays, keep = {}, 0.9 if self.selection else 1
+        for size, count, pieces in zip(self.scales, filled, labels, strict=True):
+            allowed, patch_folds = map(np.concatenate, zip(*pieces, strict=True))
+            x, tokens = tables.pop(0)[:count], WIDTH * len(self.blocks)
+            arrays[str(size)] = patch_concepts.fit_concepts(x, allowed, patch_folds, tokens, keep, seed)
         return arrays
 
     def _evidence(
@@ -166,7 +177,7 @@ class DeepSemantic(Method):
             vector = _pooled_tokens(description)
             p = probabilities(arrays["pooled"], vector[None], len(classes))[0]
             strange = cvi.UNFAMILIAR if novelty(arrays["novelty"], vector[:WIDTH]) > 1 else None
-            return Prediction(p, cvi.doubt(p, classes, False, 0.15) or covered or strange)
+            return Prediction(p, self.doubt(p, classes) or covered or strange)
         vector, maps = self._evidence(arrays, description)
         p = cascade_probabilities(arrays["severity"], vector)[
             [cvi.SEVERITIES.index(name) for name in classes]

@@ -19,6 +19,10 @@ AXES, PROTOTYPES = 192, 48
 STRICTNESS, RESEMBLANCE = np.array([0, 0, 18, 14, 8, 0], np.float32), 0.55
 
 
+def most_per_photo(share: float) -> int:
+    return sum(round(count * share) or 1 for count in (*[MARKED] * BACKGROUND, max(UNMARKED), OFF_LEG))
+
+
 def training_patches(
     marks: np.ndarray, on_leg: np.ndarray, worst: int, share: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:

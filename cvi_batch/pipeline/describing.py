@@ -29,7 +29,7 @@ class WriteChunk:
     forgotten: Forgotten
 
     def __call__(self, batch: Batch[Item]) -> int:
-        rows = [row for item in batch.items for row in self._rows(item)]
+        rows = [row for rows in self.reader.each(self._rows, batch.items) for row in rows]
         if not batch.trial:
             Store(self.store, "r+").write(batch.number, rows)
         return len(batch.items)

@@ -1,6 +1,7 @@
 """Get the fitted part of a method's `describe`, before extraction: from a model, or from the source."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from cvi_batch.learning.threads import one_thread
 from cvi_batch.methods.base import FIT, Method
 from cvi_batch.pipeline.photos import Reader, content_hash
 from cvi_batch.pipeline.progress import tracked
-from cvi_batch.storage.items import Item
+from cvi_batch.storage.items import Item, digest
 from cvi_batch.storage.model import load_model
 
 Encoder = tuple[Arrays, list[str]]  # with the pixel hashes of this source's photos that it saw
@@ -28,12 +29,16 @@ def borrowed_encoder(method: Method) -> Encoder | None:
 
 
 def fitted_encoder(runner: Runner, reader: Reader, items: Sequence[Item]) -> Encoder:
+    if share := reader.method.encoder_share:
+        items = [
+            item for item in items if digest(item.patient.casefold() or item.image) % 1000 < 1000 * share
+        ]
     batches = batches_of(items, 8)
     found = tracked(
         fan_out(runner, Examples(reader), batches, reader.blame), batches, "Preparing the encoder"
     )
     examples = dict(sorted((pair for pairs in found for pair in pairs), key=lambda pair: pair[0]))
-    with one_thread():
+    with nullcontext() if share else one_thread():  # a network needs every core
         return reader.method.fit_encoder(list(examples.values())), list(examples)
 
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
 from cvi_batch.cluster.fanout import batches_of, fan_out
 from cvi_batch.errors import InputError, unknown
@@ -65,6 +67,16 @@ def evaluate(
     every = gather(opened, method)
     # A photo that the method refused stays in, and counts as wrong. A file that is no photo does not.
     usable = (every.labels != UNLABELLED) & (table["content"] != "") & (table["status"] != "failed")
+    why_not = np.where(table["reason"] == "", "unlabelled", table["reason"])
+    if method.encoder_source and method.encoder_share:
+        seen = np.isin(
+            every.groups, every.groups[np.isin(table["content"], opened.attributes["encoder"]["seen"])]
+        )
+        usable, why_not = usable & ~seen, np.where(usable & seen, "seen_by_encoder", why_not)
+    if not usable.any():
+        raise InputError(
+            "No labelled photo is left to test. The encoder has seen them all: lower network_share."
+        )
     samples = every[usable]
     if protocol == "published":
         samples = replace(samples, groups=samples.rows)
@@ -87,9 +99,7 @@ def evaluate(
         "seed": seed,
         "images": len(samples),
         "groups": len(set(samples.groups)),
-        "left_out": dict(
-            Counter(reason or "unlabelled" for reason in table["reason"][~usable & (every.views == 0)])
-        ),
+        "left_out": dict(Counter(why_not[~usable & (every.views == 0)])),
         "splits_id": f"{digest(protocol, tested):016x}",  # the same only if results can be paired
     }
     tests = Tests(results, every.labels, samples.rows, Targets(samples.classes, method.labels))

@@ -38,10 +38,11 @@ def explain(
         prediction = loaded.predict(description)
         if method.concepts:
             pictures["The leg mask"] = masked(pixels, description.boxes[0, description.kept[0]])
-        for place, scale in enumerate(method.layout.scales) if prediction.concepts is not None else ():
-            pictures[f"Concepts at {scale} px"] = overlay(
-                pixels, description.boxes[place], prediction.concepts[place]
-            )  # type: ignore[index]
+        if prediction.concepts is not None:
+            for scale, boxes, concepts in zip(
+                method.layout.scales, description.boxes, prediction.concepts, strict=True
+            ):
+                pictures[f"Concepts at {scale} px"] = overlay(pixels, boxes, concepts)
         return row_of(loaded, prediction)
 
     outcome = Reader(method, Limits()).attempt(item, work)

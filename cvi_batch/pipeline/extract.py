@@ -59,6 +59,7 @@ def extract(
     annotations: Sequence[files.PathLike] = (),
     limits: Mapping[str, float] | None = None,
     backbone: files.PathLike | None = None,
+    device: str = "cpu",
     scheduler: Scheduler = "local",
     workers: int | None = None,
 ) -> Extraction:
@@ -67,7 +68,7 @@ def extract(
     Run again, it does only what is unfinished, damaged, new or changed.
     """
     check_scheduler(scheduler, workers)
-    chosen, url = make_method(method, settings).using(runtime=runtime(backbone)), files.url_of(store)
+    chosen, url = make_method(method, settings).using(runtime=runtime(backbone, device)), files.url_of(store)
     annotations = [annotations] if isinstance(annotations, str | os.PathLike) else annotations
     listing = Listing(files.url_of(source), make_limits(limits), [url, *map(files.url_of, annotations)])
     listing = list_labelled(listing, LabelColumns(chosen.labels, chosen.hierarchy))

@@ -55,7 +55,7 @@ class WritePart:
 
     def __call__(self, batch: Batch[Item]) -> list[int]:
         """Returns the keys of any photos that turned out to be forgotten ones."""
-        rows, pictures = zip(*map(self._row, batch.items), strict=True)
+        rows, pictures = zip(*self.reader.each(self._row, batch.items), strict=True)
         held = [row["key"] for row in rows if self.forgotten.holds(row["key"], row["sha256"])]
         if not batch.trial:
             name = f"{self.run_id}.{batch.number:07d}.parquet"

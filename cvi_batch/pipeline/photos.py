@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -25,6 +26,7 @@ from cvi_batch.storage.items import Fault, File, Item
 
 T = TypeVar("T")
 OUTAGE_AFTER, OUTAGE_SECONDS = 3, 30
+GPU_THREADS = 8
 
 log = logging.getLogger(__name__)
 _warm: set[str] = set()
@@ -48,6 +50,13 @@ class Reader:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "watchdog", Watchdog(self.limits.seconds))
+
+    def each(self, work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+        """With a GPU, photos go in threads: while some are decoded, the others reach the backbone as a batch."""
+        if self.method.runtime.device == "cpu":
+            return list(map(work, items))
+        with ThreadPoolExecutor(GPU_THREADS) as pool:
+            return list(pool.map(work, items))
 
     def attempt(self, item: Item, work: Callable[[Photo], T], times: int = 1) -> Outcome[T]:
         """`work` may take `times` the time limit."""
@@ -144,5 +153,5 @@ def content_hash(photo: Photo) -> str:
     return sha256(photo.pixels.tobytes()).hexdigest()
 
 
-def runtime(backbone: files.PathLike | None) -> Runtime:
-    return Runtime(files.url_of(backbone) if backbone else None)
+def runtime(backbone: files.PathLike | None, device: str = "cpu") -> Runtime:
+    return Runtime(files.url_of(backbone) if backbone else None, device)

@@ -99,6 +99,7 @@ class Extract(Section):
     method: str = DEFAULT_METHOD
     annotations: list[Place] | None = None
     backbone: Place | None = None
+    device: str | None = None
     limits: dict[str, float] | None = None
     settings: dict[str, Any] | None = None
 
@@ -121,6 +122,7 @@ class Score(Section):
     out: Place
     model: Place | None = None
     backbone: Place | None = None
+    device: str | None = None
     limits: dict[str, float] | None = None
     batch_size: int | None = Field(None, ge=1)
 
@@ -153,7 +155,10 @@ def read_job(path: PathLike) -> Job:
             elif not step.store:
                 raise InputError(f"[{type(step).__name__.lower()}] needs a store, or an [extract] before it.")
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
+        problems = (
+            f"{'.'.join(part for part in problem['loc'] if isinstance(part, str))}: {problem['msg']}"
+            for problem in error.errors()
+        )
         raise InputError(f"{path}: {'; '.join(problems)}") from None
     except (OSError, ValueError, InputError) as error:
         raise InputError(f"{path}: {error}") from None

@@ -56,4 +56,4 @@ def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, S
         )
     if rare := sorted(samples.classes[label] for label, count in patients.items() if count < 3):
         log.warning("%d classes have photos of only one or two patients, such as %s.", len(rare), rare[:5])
-    return method.suited_to(samples), samples
+    return method.suited_to(samples).using(store.encoder()), samples

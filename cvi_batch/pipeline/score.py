@@ -69,6 +69,7 @@ def score(
     dry_run: bool = False,
     limits: Mapping[str, float] | None = None,
     backbone: files.PathLike | None = None,
+    device: str = "cpu",
     batch_size: int | None = None,
     scheduler: Scheduler = "local",
     workers: int | None = None,
@@ -79,7 +80,7 @@ def score(
     if batch_size is not None and batch_size < 1:
         raise InputError("The batch size must be at least 1.")
     loaded, results, allowed = load_model(model), Results(files.url_of(out)), make_limits(limits)
-    loaded = replace(loaded, method=loaded.method.using(runtime=runtime(backbone)))
+    loaded = replace(loaded, method=loaded.method.using(runtime=runtime(backbone, device)))
     listing = list_photos(Listing(files.url_of(source), allowed, [results.url]))
     loaded.method.check_ready()
     rules, schema = digest(cvi_batch.__version__, allowed), schema_for(loaded)

@@ -28,9 +28,8 @@ def train(
     url = files.url_of(out)
     if files.kind(url) == "directory":
         raise InputError(f"{url} is a folder. Name a file for the model.")
-    opened = Store(files.url_of(store))
-    method, samples = prepare(opened, settings)
-    method, photos = method.using(encoder=opened.encoder()), samples[samples.views == 0]
+    method, samples = prepare(Store(files.url_of(store)), settings)
+    photos = samples[samples.views == 0]
     labelled = photos[photos.labels != UNLABELLED]
     log.info("Training %s on %d labelled photos.", method.name, len(labelled))
     with one_thread():

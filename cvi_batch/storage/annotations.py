@@ -44,7 +44,7 @@ class PaintedMask:
         data = self.file.read()
         try:
             image = ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=["PNG"]))
-            painted = np.atleast_3d(image)[..., :3]
+            painted = np.atleast_3d(np.asarray(image))[..., :3]
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise Rejected("bad_labels", f"The mask {self.file.url} is not a whole PNG.") from error
         used = set(np.unique(painted).tolist()) - {0}

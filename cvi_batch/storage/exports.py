@@ -125,7 +125,9 @@ def _label_studio(tasks: list[dict[str, Any]], problems: list[str]) -> Iterator[
             regions, size = [], (0, 0)
             for result in annotation["result"]:
                 value = result.get("value", {})
-                labels = next((names for key, names in value.items() if key.endswith("labels")), [])
+                labels: list[str] = next(
+                    (names for key, names in value.items() if key.endswith("labels")), []
+                )
                 if concept := max((_concept(label, problems) for label in labels), default=0):
                     size = result["original_width"], result["original_height"]
                     regions.append(_label_studio_region(concept, value, size))

@@ -23,7 +23,8 @@ class Pictures:
 
     def keep_only(self, wanted: Mapping[int, str]) -> dict[int, dict[str, Any]]:
         """The pictures of these keys, from these runs. All others are deleted."""
-        names, found, keys = files.names_in(self.folder), {}, np.fromiter(wanted, np.int64)
+        names, keys = files.names_in(self.folder), np.fromiter(wanted, np.int64)
+        found: dict[int, dict[str, Any]] = {}
         for name in names:
             with suppress(Damaged):  # the entry is still listed, without its picture
                 for table in read_tables(f"{self.folder}/{name}") if name.endswith(".parquet") else ():

@@ -314,8 +314,9 @@ class Store:
         for chunk in np.unique(rows // self.chunk):
             held = {name: self._get(name, self._span(chunk))[:, places] for name in PATCH_ARRAYS}
             for place in rows[rows // self.chunk == chunk] % self.chunk:
-                *described, concept = (block[place] for block in held.values())
+                *described, concept = (block[place].copy() for block in held.values())
                 yield Description(*described), concept
+            del held
 
 
 def _is_chunk(name: str) -> bool:

@@ -1,0 +1,50 @@
+"""Interest points: the six detectors that the placenta paper compares, on one Gaussian scale space."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+
+Detector = Literal[
+    "dog", "hessian", "hessian-laplace", "harris-laplace", "multiscale-hessian", "multiscale-harris"
+]
+SIGMAS = 1.6 * 2 ** (np.arange(-1, 9) / 3)
+
+
+def detect(grey: np.ndarray, detector: Detector) -> np.ndarray:
+    """Rows of (x, y, sigma), strongest first.
+
+    `dog` and `hessian` are peaks in place and scale at once. The others are peaks in place at each scale, and
+    the Laplace ones keep those where the Laplacian also peaks in scale.
+    """
+    levels = np.array([cv2.GaussianBlur(grey.astype(np.float32) / 255, (0, 0), sigma) for sigma in SIGMAS])
+    if detector == "dog":  # a difference stands for the scale between its two blurs
+        response, sigmas = np.abs(np.diff(levels, axis=0)), np.sqrt(SIGMAS[1:] * SIGMAS[:-1])
+    else:
+        measure = _harris if "harris" in detector else _hessian
+        response, sigmas = (
+            np.array([measure(level, sigma) for level, sigma in zip(levels, SIGMAS, strict=True)]),
+            SIGMAS,
+        )
+    highest = np.array([cv2.dilate(level, np.ones((3, 3), np.uint8)) for level in response])
+    peaks = ((response >= highest) & (response > 1e-3 * response.max()))[1:-1]
+    if detector in ("dog", "hessian"):
+        peaks &= response[1:-1] > np.maximum(highest[:-2], highest[2:])
+    elif detector.endswith("laplace"):
+        laplacian = np.abs(
+            [cv2.Laplacian(level, -1) * sigma**2 for level, sigma in zip(levels, SIGMAS, strict=True)]
+        )
+        peaks &= laplacian[1:-1] > np.maximum(laplacian[:-2], laplacian[2:])
+    level, y, x = np.nonzero(peaks)
+    return np.column_stack([x, y, sigmas[level + 1]])[np.argsort(-response[1:-1][peaks], kind="stable")]
+
+
+def _hessian(level: np.ndarray, sigma: float) -> np.ndarray:
+    xx, yy = cv2.Sobel(level, -1, 2, 0, ksize=1), cv2.Sobel(level, -1, 0, 2, ksize=1)
+    return np.float32(sigma**4) * (xx * yy - (cv2.Sobel(level, -1, 1, 1) / 4) ** 2)
+
+
+def _harris(level: np.ndarray, sigma: float) -> np.ndarray:
+    dy, dx = np.gradient(level)
+    xx, xy, yy = (cv2.GaussianBlur(product, (0, 0), 1.4 * sigma) for product in (dx * dx, dx * dy, dy * dy))
+    return np.float32(sigma**4) * (xx * yy - xy**2 - 0.05 * (xx + yy) ** 2)

@@ -1,0 +1,130 @@
+import io
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from cvi_batch import InputError
+from cvi_batch.storage.items import Listing
+from cvi_batch.storage.labels import LabelColumns
+from cvi_batch.storage.sources import list_labelled
+from tests.helpers import folder_of
+
+HEADER = ["id", "path", "label", "patient"]
+ROWS = [
+    ["007", "in/é.jpg", "mild", "Zoë"],
+    ["7", "in/b, c.jpg", "moderate", "NA"],
+    ["NA", "in/d.jpg", "severe", "1e3"],
+    ["1e3", "in/e.jpg", "severe", "007"],
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    folder_of(tmp_path, {row[1]: b"" for row in ROWS})
+
+    def read(data, name="m.csv", **columns):
+        items = list_labelled(
+            Listing(str(folder_of(tmp_path, {name: data}) / name)), LabelColumns(**columns)
+        ).items
+        return [
+            [item.image, item.file.url.removeprefix(f"{tmp_path}/"), item.label, item.patient]
+            for item in items
+        ]
+
+    return read
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_a_table_saved_in_any_usual_way_reads_as_the_clean_one(read, seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    separator, slash, order = pick(",", ";", "\t"), pick("/", "\\"), rng.permutation(4)
+    grade = {
+        "mild": pick(" Mild ", "C1", "c0"),
+        "moderate": pick("MODERATE", "C2"),
+        "severe": pick(" Severe ", "C4a", "C6"),
+    }
+    table = [[pick(name, name.title(), f" {name.upper()} ") for name in HEADER]]
+    table += [[a, pick("", f".{slash}") + b.replace("/", slash), grade[c], d] for a, b, c, d in ROWS]
+    spare = separator * pick(0, 2)
+    lines = [
+        separator.join(f'"{row[k]}"' if separator in row[k] or pick(0, 1) else row[k] for k in order) + spare
+        for row in table
+    ]
+    lines.insert(3, pick("", separator * 3))
+    lines[:0] = pick([], ["Uploads, week 3", ""], [f"sep={separator}"])
+    text = pick("\n", "\r\n", "\r").join([*lines, *pick([], [""], ["", ""])])
+    assert read(text.encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))) == ROWS
+
+
+def test_json_lines_and_parquet_read_the_same(read):
+    assert read("\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS), "m.jsonl") == ROWS
+    assert read(pd.DataFrame(ROWS, columns=HEADER).to_parquet(), "m.parquet") == ROWS
+    assert read('{"path": "in/d.jpg", "id": 1e3, "patient": 12345678901234567890}', "m.jsonl")[0][::3] == [
+        "1e3",
+        "12345678901234567890",
+    ]
+
+
+def test_a_workbook_reads_as_it_is_shown(read):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in (
+        ["Uploads"],
+        [],
+        ["ID", "Path", "Severity", "Patient ID"],
+        [7, "in/d.jpg", "C5", 12.0],
+        [7.0, "in/e.jpg", "mild"],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    sheet.merge_cells("D4:D5")
+    book.save(file := io.BytesIO())
+    assert read(file.getvalue(), "m.xlsx") == [
+        ["007", "in/d.jpg", "severe", "12"],
+        ["7", "in/e.jpg", "mild", "12"],
+    ]
+
+
+def test_all_problems_are_listed_with_their_rows(read):
+    table = "Title\npath,label\nin/d.jpg,mild\nin/d.jpg,mild\n,mild\nin/e.jpg,sevre\nin/x.jpg,mild\nin/b, c.jpg,mild\nC:\\a.jpg,mild"
+    with pytest.raises(InputError) as caught:
+        read(table)
+    expected = [
+        "already in row 3",
+        "path is empty",
+        "'sevre'",
+        "no file 'in/x.jpg'",
+        "3 cells",
+        "Windows drive",
+    ]
+    for number, (line, words) in enumerate(zip(str(caught.value).splitlines()[1:], expected, strict=True), 4):
+        assert f"row {number}:" in line
+        assert words in line
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("photo,label\nin/d.jpg,mild", "no header row with a 'path'"),
+        ("path,label,Label\nin/d.jpg,mild,severe", "could be 'label'"),
+        ('path,note\nin/d.jpg,"5 cm\nin/e.jpg,x\n', "never closed"),
+        ("", "no header row"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(read, table, cause):
+    with pytest.raises(InputError, match=cause):
+        read(table)
+
+
+def test_labels_can_be_flags_or_a_hierarchy(read):
+    table = "path,b,A,organ\nin/d.jpg,1,TRUE,ear/nose\nin/e.jpg,0,0,eye\nin/é.jpg,,,\n"
+    assert [row[2] for row in read(table, flags=("a", "b"))] == ["a+b", "none", ""]
+    assert [row[2] for row in read(table, hierarchy=("organ", "b"))] == ["ear-nose/1", "eye/0", ""]
