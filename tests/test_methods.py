@@ -101,7 +101,9 @@ def test_a_hierarchy_is_evaluated_at_each_level(patterns, tmp_path):
 
 
 def test_several_labels_and_unlabelled_rows_go_from_manifest_to_scores(backbone, patterns, tmp_path):
-    metrics = evaluated(patterns, tmp_path, "subspace", {"labels": ["stripes", "disc"], "size": 56})
+    metrics = evaluated(
+        patterns, tmp_path, "subspace", {"labels": ["stripes", "disc"], "size": 56, "oblique": False}
+    )
     assert (list(metrics["per_label"]), len(metrics["per_class"]), metrics["left_out"]) == (
         ["stripes", "disc"],
         4,

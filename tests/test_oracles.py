@@ -147,9 +147,7 @@ def test_geodesic_distances_match_scipy(rank):
 
 def test_a_forest_of_arrays_matches_scikit_learn():
     y = (X[:, 0] > 1.5).astype(int) + (X[:, 1] > 1.5)
-    theirs = RandomForestClassifier(20, min_samples_leaf=2, class_weight="balanced", random_state=0).fit(
-        X[:500], y[:500]
-    )
+    theirs = RandomForestClassifier(20, min_samples_leaf=forest.LEAF, random_state=0).fit(X[:500], y[:500])
     ours = forest.fit_forest(X[:500], y[:500], 20, 0)
     np.testing.assert_allclose(
         [forest.forest_probabilities(ours, row) for row in X[500:]], theirs.predict_proba(X[500:]), atol=1e-6

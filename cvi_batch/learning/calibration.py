@@ -13,7 +13,7 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, balanced: bool = False, t
     from sklearn.linear_model import LogisticRegression
 
     if tied:
-        return _temperature(scores.astype(float), y)
+        return _temperature(scores.astype(float), y, balanced)
     model = LogisticRegression(max_iter=1000, class_weight="balanced" if balanced else None)
     model.fit(scores.astype(float), y)
     weights, bias = model.coef_.T, model.intercept_
@@ -22,7 +22,7 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, balanced: bool = False, t
     return {"weights": weights, "bias": bias, "classes": model.classes_}
 
 
-def _temperature(scores: np.ndarray, y: np.ndarray) -> Arrays:
+def _temperature(scores: np.ndarray, y: np.ndarray, balanced: bool) -> Arrays:
     from scipy.optimize import minimize
 
     classes, places = np.unique(y, return_inverse=True)
@@ -36,6 +36,8 @@ def _temperature(scores: np.ndarray, y: np.ndarray) -> Arrays:
 
     bounds = [(0.01, None), *[(None, None)] * len(classes)]
     best = minimize(loss, np.append(1, np.zeros(len(classes))), jac=True, bounds=bounds).x
+    if balanced:
+        best[1:] -= np.log(truth.mean(0))
     return {"weights": best[0] / spread * np.eye(len(classes)), "bias": best[1:], "classes": classes}
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from cvi_batch.learning.arrays import Arrays
 
+LEAF = 8
+
 
 def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, seed: int) -> Arrays:
     """`y` counts from 0 without gaps. The trees' nodes lie end to end, and a leaf leads to itself."""
     from sklearn.ensemble import RandomForestClassifier
 
-    fitted = RandomForestClassifier(
-        trees, min_samples_leaf=2, class_weight="balanced", random_state=seed
-    ).fit(x, y)
+    fitted = RandomForestClassifier(trees, min_samples_leaf=LEAF, random_state=seed).fit(x, y)
     grown = [estimator.tree_ for estimator in fitted.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in grown[:-1])])
     children = [
@@ -57,15 +57,21 @@ def dependent_groups(flags: np.ndarray) -> np.ndarray:
 
 
 def fit_label_forests(
-    x: np.ndarray, y: np.ndarray, parts: np.ndarray, groups: np.ndarray, trees: int, seed: int
+    x: np.ndarray, y: np.ndarray, parts: np.ndarray, groups: np.ndarray, trees: int, seed: int, own: bool
 ) -> Arrays:
-    """A forest for each group of labels, over the combinations of that group. `parts` is (class, label)."""
+    """A forest for each group of labels, over the combinations of that group. `parts` is (class, label).
+
+    With `own`, `x` has a column for each label, and a forest sees only those of its group.
+    """
     forests = {}
     for group in np.unique(groups):
         codes = np.unique(parts[:, groups == group], axis=0, return_inverse=True)[1].ravel()
         seen, targets = np.unique(codes[y], return_inverse=True)
-        forests[str(group)] = fit_forest(x, targets, trees, seed) | {
-            "to_classes": (seen[:, None] == codes).astype(np.float32)
+        columns = np.flatnonzero(groups == group) if own else np.arange(x.shape[1])
+        forest = fit_forest(x[:, columns], targets, trees, seed)
+        forests[str(group)] = forest | {
+            "features": columns[forest["features"]],
+            "to_classes": (seen[:, None] == codes).astype(np.float32),
         }
     return forests
 

@@ -46,13 +46,15 @@ class Fisher(Method):
     """Reduce speckle with a 3 x 3 median."""
     encoding: Encoding = "fisher"
     """Fisher vector, VLAD, or bag of words."""
-    vocabulary: int = Field(48, ge=1, le=4096)
+    vocabulary: int = Field(64, ge=1, le=4096)
     """The number of Gaussians or words."""
     components: int = Field(48, ge=1)
     """The dimensions kept by PCA whitening."""
     layers: int = Field(2, ge=1, le=3)
     """Layers of the spatial pyramid: the whole image, then 2 x 2 regions, then 4 x 4."""
-    c: float = Field(3, gt=0)
+    balanced: bool = True
+    """Give probabilities as if all stages were equally common, so that the rare late ones are found."""
+    c: float = Field(1, gt=0)
     """The SVM's C."""
 
     @property
@@ -120,7 +122,9 @@ class Fisher(Method):
         arrays = {"pca": (pca := fit_pca(x, self.components, whiten=True))}
         arrays["codebook"] = fit_codebook(projected(pca, x), self.vocabulary, self.encoding, seed)
         vectors = np.array([self.vector(arrays, description) for description, _ in samples])
-        classifier = Classifier(Svm("linear", "one-vs-all", self.c), standardise=False, tied=True)
+        classifier = Classifier(
+            Svm("linear", "one-vs-all", self.c), standardise=False, tied=True, balanced=self.balanced
+        )
         folds = assign_folds(samples.labels, samples.groups, 5, seed)
         return arrays | {"svm": classifier.fit(vectors, samples.labels, folds, seed)[0]}
 

@@ -14,16 +14,16 @@ from cvi_batch.features.weights import load_backbone, read_weights
 from cvi_batch.imaging.photo import Photo, resize
 from cvi_batch.learning import finetuning
 from cvi_batch.learning.arrays import Arrays, softmax
-from cvi_batch.learning.classifier import Classifier, probabilities, standardised, standardiser
+from cvi_batch.learning.classifier import standardised, standardiser
 from cvi_batch.learning.forest import dependent_groups, fit_label_forests, label_forest_probabilities
 from cvi_batch.learning.grassmann import geodesic_distances, subspace
+from cvi_batch.learning.linear import fit_probe
+from cvi_batch.learning.projection import fit_kernel_ridge, projected
 from cvi_batch.learning.medoids import k_medians
-from cvi_batch.learning.splits import assign_folds
-from cvi_batch.learning.svm import Svm
 from cvi_batch.learning.targets import Targets
 from cvi_batch.methods.base import FIT, UNLABELLED, Description, Layout, Method, Prediction, Samples
 
-FROZEN, DEPTHS = "frozen", (6, 12)
+FROZEN, DEPTHS = "frozen", (4, 8, 12)
 # The image set: the whole picture, then shifted crops. Every other one is mirrored.
 CROPS = np.array(
     [(0, 0, 1, 1), (0, 0, 1, 1), *((x, y, x + 0.8, y + 0.8) for x in (0, 0.2) for y in (0, 0.2))]
@@ -41,7 +41,7 @@ class Subspace(Method):
     network: str = FROZEN
     """`xception` or any timm name, fine-tuned with the torch extra. `frozen` is the default backbone as it is."""
     size: int | None = Field(None, ge=28, le=512)
-    """The network's input side in px: 112 for `frozen`, and 299 for the others, unless set."""
+    """The network's input side in px: 140 for `frozen`, and 299 for the others, unless set."""
     epochs: tuple[int, int] = (10, 40)
     """Epochs for the new layers alone, then for the whole network."""
     network_share: float = Field(0.5, gt=0, le=1)
@@ -52,10 +52,12 @@ class Subspace(Method):
     """The most K-medians representatives of the unlabelled images."""
     hide: float = Field(0, ge=0, lt=1)
     """The share of training labels to hide, for experiments on sets that have no unlabelled images."""
+    oblique: bool = True
+    """Let the forest split along discriminant directions of the distances. Off, it splits on single ones."""
     trees: int = Field(200, ge=1)
     """Trees in each forest."""
     classifier: Literal["forest", "network"] = "forest"
-    """`network` is the paper's baseline: the network's own output, or a linear SVM on the frozen one."""
+    """`network` is the paper's baseline: the network's own output, or a linear layer on the frozen one."""
 
     @model_validator(mode="after")
     def _whole_patches(self) -> Self:
@@ -65,7 +67,7 @@ class Subspace(Method):
 
     @property
     def _side(self) -> int:
-        return self.size or (112 if self.network == FROZEN else 299)
+        return self.size or (140 if self.network == FROZEN else 299)
 
     @property
     def layout(self) -> Layout:
@@ -120,8 +122,13 @@ class Subspace(Method):
                 load_backbone(self.runtime.backbone, self.runtime.device),
                 np.ones((self._side // PATCH,) * 2, bool),
             )
-            features = np.array(
-                [backbone.tokens(picture, every, DEPTHS).mean(0) for picture in self.image_set(photo)]
+            middle = np.exp(-((np.indices(every.shape) / (len(every) - 1) - 0.5) ** 2).sum(0) / 0.08).ravel()
+            # A wound photo has its wound in the middle, and other skin around it.
+            features = (
+                np.array(
+                    [middle @ backbone.tokens(picture, every, DEPTHS) for picture in self.image_set(photo)]
+                )
+                / middle.sum()
             )
         else:
             key = f"{self.network} {self.runtime.device} {self.encoder['head']['weight'].tobytes()!r}"
@@ -146,35 +153,54 @@ class Subspace(Method):
         y = samples.labels[labelled]
         if len(set(y)) < 2:
             raise InputError("Training needs labelled photos of at least two classes. Hide fewer.")
-        if self.classifier == "network":
-            folds = assign_folds(y, samples.groups[labelled], 5, seed)
-            linear = Classifier(Svm("linear", "one-vs-all", 0.01), tied=True)
-            return (
-                {"linear": linear.fit(sets[labelled, 0], y, folds, seed)[0]} if self.network == FROZEN else {}
-            )
+        parts = Targets(samples.classes, self.labels).parts
+        if self.classifier == "network":  # the frozen backbone has no output of its own
+            return {"head": _linear_head(sets[labelled, 0], parts[y])} if self.network == FROZEN else {}
         arrays = standardiser(sets.reshape(-1, sets.shape[2]))
         pool = sets if labelled.all() else sets[~labelled]
         chosen = pool[k_medians(standardised(arrays, pool.mean(1)), self.representatives, seed)]
-        arrays["bases"] = np.array([subspace(standardised(arrays, vectors), self.rank) for vectors in chosen])
+        arrays["bases"] = np.array([self._subspace(arrays, vectors) for vectors in chosen])
         x = np.array([self._relations(arrays, vectors) for vectors in sets[labelled]])
-        parts = Targets(samples.classes, self.labels).parts
+        if self.oblique:
+            among = np.array([geodesic_distances(basis, arrays["bases"]) for basis in arrays["bases"]])
+            arrays["directions"], x = fit_kernel_ridge(
+                self._closeness(x), self._closeness(among), parts[y], 0.5
+            )
         groups = dependent_groups(parts[y]) if self.labels else np.zeros(parts.shape[1], int)
-        return arrays | {"forests": fit_label_forests(x, y, parts, groups, self.trees, seed)}
+        return arrays | {"forests": fit_label_forests(x, y, parts, groups, self.trees, seed, self.oblique)}
+
+    def _subspace(self, arrays: Arrays, vectors: np.ndarray) -> np.ndarray:
+        """With a constant added, since a line through the origin cannot tell a centred vector from its opposite."""
+        z = standardised(arrays, vectors)
+        z /= np.linalg.norm(z, axis=1, keepdims=True) + 1e-9
+        return subspace(np.pad(z, ((0, 0), (0, 1)), constant_values=1), self.rank)
+
+    def _closeness(self, distances: np.ndarray) -> np.ndarray:
+        return np.cos(distances / np.sqrt(self.rank))
 
     def _relations(self, arrays: Arrays, vectors: np.ndarray) -> np.ndarray:
-        return geodesic_distances(subspace(standardised(arrays, vectors), self.rank), arrays["bases"])
+        return geodesic_distances(self._subspace(arrays, vectors), arrays["bases"])
 
     def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
         vectors = description.features[0]
         if self.classifier == "forest":
-            p = label_forest_probabilities(arrays["forests"], self._relations(arrays, vectors))
-        elif self.network == FROZEN:
-            p = probabilities(arrays["linear"], vectors[:1], len(classes))[0]
+            x = self._relations(arrays, vectors)
+            x = projected(arrays["directions"], self._closeness(x)) if self.oblique else x
+            p = label_forest_probabilities(arrays["forests"], x)
         else:
-            head, outputs = self.encoder["head"], json.loads(self.encoder["outputs"].tobytes())
-            targets, odds = (
-                Targets(classes, self.labels),
-                dict(zip(outputs, head["weight"] @ vectors[0] + head["bias"], strict=True)),
+            targets, head = Targets(classes, self.labels), arrays.get("head") or self.encoder["head"]
+            outputs = (
+                targets.names if self.network == FROZEN else json.loads(self.encoder["outputs"].tobytes())
             )
+            odds = dict(zip(outputs, head["weight"] @ vectors[0] + head["bias"], strict=True))
             p = softmax(targets.parts @ np.array([odds.get(name, -30.0) for name in targets.names], float))
         return Prediction(p, self.doubt(p, classes))
+
+
+def _linear_head(x: np.ndarray, wanted: np.ndarray) -> Arrays:
+    """The log odds of each label or class against the rest."""
+    weight, bias = np.zeros((wanted.shape[1], x.shape[1])), np.where(wanted.all(0), 30.0, -30.0)
+    for k in np.flatnonzero(wanted.any(0) & ~wanted.all(0)):
+        probe = fit_probe(x, wanted[:, k], 0.01)
+        weight[k], bias[k] = probe["weights"][:, 0], probe["bias"][0]
+    return {"weight": weight, "bias": bias}
