@@ -1,13 +1,14 @@
 PYTHON ?= python3
+EXTRAS ?= dev
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint docs
 
-setup: .venv/installed
+setup: .venv/installed-$(EXTRAS)
 
-.venv/installed: pyproject.toml
+.venv/installed-%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
 demo: setup
@@ -21,3 +22,6 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python docs/make_settings.py

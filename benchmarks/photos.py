@@ -42,7 +42,7 @@ def fill(folder, contents, count, suffix):
     folder.mkdir(parents=True)
     paths = [folder / f"{n:07d}{suffix}" for n in range(count)]
     for n, path in enumerate(paths):
-        if n < len(contents) or n % 50_000 < len(contents):  # a file can have only so many links
+        if n % 50_000 < len(contents):  # a file can have only so many links
             path.write_bytes(contents[n % len(contents)])
         else:
             path.hardlink_to(paths[n - len(contents)])

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import xarray
+from sklearn.svm import LinearSVC
 
 import cvi_batch
 from cvi_batch.errors import Rejected
@@ -41,7 +42,7 @@ def test_more_evidence_never_makes_a_grade_milder():
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=600)
     x = rng.normal(size=(600, 3)) + np.column_stack([3 * (y > 0), 3 * (y > 1), -3 * y])
-    cascade = fit_cascade(x, y, np.arange(600) % 4, [np.arange(3)] * 2, 0.1)
+    cascade = fit_cascade(x, y, np.arange(600) % 4, [np.arange(3)] * 2, LinearSVC(C=0.1))
     assert (cascade["weights"] >= 0).all()
     assert np.mean([cascade_probabilities(cascade, row).argmax() for row in x] == y) > 0.85
 

@@ -5,23 +5,12 @@ A patch with no such neighbour is its own context.
 
 import numpy as np
 
-from cvi_batch.jit import kernel
 
-
-@kernel
 def context(features: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """`features` has a row for each true cell of the grid `kept`, in reading order."""
     rows, columns = kept.shape
-    number = (np.cumsum(kept) - 1).reshape(kept.shape)
-    out = np.zeros_like(features)
-    for n, (row, column) in enumerate(np.argwhere(kept)):
-        count = 0
-        for y in range(max(row - 1, 0), min(row + 2, rows)):
-            for x in range(max(column - 1, 0), min(column + 2, columns)):
-                if kept[y, x] and number[y, x] != n:
-                    for k in range(features.shape[1]):
-                        out[n, k] += features[number[y, x], k]
-                    count += 1
-        for k in range(features.shape[1]):
-            out[n, k] = out[n, k] / count if count else features[n, k]
-    return out
+    grid = np.zeros((rows + 2, columns + 2, features.shape[1] + 1), features.dtype)
+    grid[1:-1, 1:-1][kept] = np.hstack([features, np.ones_like(features[:, :1])])
+    sums = sum(grid[y : y + rows, x : x + columns] for y in range(3) for x in range(3) if (y, x) != (1, 1))
+    total, count = np.split(np.asarray(sums)[kept], [-1], axis=1)
+    return np.divide(total, count, out=features.copy(), where=count > 0)

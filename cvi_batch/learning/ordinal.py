@@ -4,19 +4,18 @@ A free classifier learns that spider veins speak for a mild leg, and then lets t
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from cvi_batch.learning.arrays import Arrays
 
 
-def _rising_svm(x: np.ndarray, y: np.ndarray, c: float) -> tuple[np.ndarray, float]:
+def _rising(x: np.ndarray, y: np.ndarray, machine: Any) -> tuple[np.ndarray, float]:
     """Features that come out with a negative weight are dropped until none does."""
-    from sklearn.svm import LinearSVC
-
     used, weights = np.ones(x.shape[1], bool), np.zeros(x.shape[1])
     while used.any() and 0 < y.sum() < len(y):
-        machine = LinearSVC(C=c, dual=False, intercept_scaling=10).fit(x[:, used], y)
+        machine.fit(x[:, used], y)
         if (machine.coef_ >= 0).all():
             weights[used] = machine.coef_[0]
             return weights, machine.intercept_[0]
@@ -24,7 +23,7 @@ def _rising_svm(x: np.ndarray, y: np.ndarray, c: float) -> tuple[np.ndarray, flo
     return weights, 2 * y.mean() - 1
 
 
-def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, c: float) -> tuple[np.ndarray, float]:
+def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, machine: Any) -> tuple[np.ndarray, float]:
     """The weights and bias of the log odds, calibrated on out-of-fold decisions."""
     from sklearn.linear_model import LogisticRegression
 
@@ -33,10 +32,10 @@ def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, c: float) -> tup
     held_out = np.zeros(len(y))
     for fold in np.unique(folds) if len(set(folds)) > 1 else ():
         rest = folds != fold
-        weights, bias = _rising_svm(x[rest], y[rest], c)
+        weights, bias = _rising(x[rest], y[rest], machine)
         held_out[~rest] = x[~rest] @ weights + bias
     platt = LogisticRegression().fit(held_out[:, None], y)
-    weights, bias = _rising_svm(x, y, c)
+    weights, bias = _rising(x, y, machine)
     slope = max(platt.coef_[0, 0], 0)
     return slope * weights, slope * bias + platt.intercept_[0]
 
@@ -46,15 +45,15 @@ def fit_cascade(
     y: np.ndarray,
     folds: np.ndarray,
     evidence: Sequence[np.ndarray],
-    c: float,
+    machine: Any,
 ) -> Arrays:
-    """Stage k tells class k + 1 from those below it, by the columns `evidence[k]`."""
+    """Stage k tells class k + 1 from those below it, by the columns `evidence[k]`, with a linear `machine`."""
     mean, scale = x.mean(0), np.maximum(x.std(0), 1e-6)
     z = (x - mean) / scale
     weights, bias = np.zeros((x.shape[1], len(evidence))), np.zeros(len(evidence))
     for stage, columns in enumerate(evidence):
         rows = y <= stage + 1
-        fitted = _fit_stage(z[np.ix_(rows, columns)], y[rows] > stage, folds[rows], c)
+        fitted = _fit_stage(z[np.ix_(rows, columns)], y[rows] > stage, folds[rows], machine)
         weights[columns, stage], bias[stage] = fitted
     weights /= scale[:, None]
     return {"weights": weights, "bias": bias - mean @ weights}

@@ -53,6 +53,8 @@ class DeepSemantic(Method):
     """Learn concepts from patch labels. Without them, the SVM works on pooled tokens."""
     selection: bool = True
     """Select features at both levels."""
+    svm: bool = True
+    """Grade the pooled concepts with SVMs. Off, logistic regression does it."""
     c: float = Field(0.001, gt=0)
     """The severity SVM's C."""
 
@@ -121,7 +123,9 @@ class DeepSemantic(Method):
             vectors.append(self._evidence(arrays, description, None if samples.leaky else str(fold))[0])
             worst.append(cvi.worst(marks, samples.classes[label]) + 1 if marks.any() else 0)
         x, y = np.array(vectors), np.array([cvi.SEVERITIES.index(samples.classes[k]) for k in samples.labels])
-        arrays["severity"] = pooled_concepts.fit_severity(x, y, folds, 0.8 if self.selection else 1, self.c)
+        arrays["severity"] = pooled_concepts.fit_severity(
+            x, y, folds, 0.8 if self.selection else 1, self.c, self.svm
+        )
         return arrays | {"bands": cvi.fit_bands(x, np.array(worst), folds, seed)}
 
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:

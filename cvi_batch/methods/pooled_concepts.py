@@ -37,8 +37,11 @@ def pool(p: np.ndarray, brightness: np.ndarray, redness: np.ndarray, height: np.
     return np.concatenate([tops, np.log((tops + 0.01) / (1.01 - tops)), np.sqrt(signs.sum(0))], axis=None)
 
 
-def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c: float) -> Arrays:
+def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c: float, svm: bool) -> Arrays:
     """`y` counts from mild. `x` may hold the evidence of several scales, side by side."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import LinearSVC
+
     from cvi_batch.learning.selection import HighOrderSelector
 
     evidence = []
@@ -49,6 +52,7 @@ def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c
             selector = HighOrderSelector(round(keep * len(columns)))
             columns = columns[selector.fit(x[np.ix_(rows, columns)], y[rows] > stage).get_support()]
         evidence.append(columns)
-    cascade = fit_cascade(x, y, folds, evidence, c)
+    machine = LinearSVC(C=c, dual=False, intercept_scaling=10) if svm else LogisticRegression(C=10 * c)
+    cascade = fit_cascade(x, y, folds, evidence, machine)
     cascade["bias"][-1] += CAUTION
     return cascade

@@ -12,10 +12,11 @@ from pydantic import Field
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.features import colour, edges, glcm, gradient, lbp, sift
 from cvi_batch.features.context import context
-from cvi_batch.imaging.canvas import HEIGHT, WIDTH, Canvas, mirror_outwards, place
+from cvi_batch.imaging.canvas import HEIGHT, WIDTH, Canvas, place
 from cvi_batch.imaging.colour import GREY, grey_world
 from cvi_batch.imaging.grid import Grid, coverage
 from cvi_batch.imaging.leg import NO_LEG, leg_mask
+from cvi_batch.imaging.mirror import mirror_outwards
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.learning.classifier import Classifier, probabilities

@@ -18,8 +18,8 @@ from cvi_batch.learning.classifier import standardised, standardiser
 from cvi_batch.learning.forest import dependent_groups, fit_label_forests, label_forest_probabilities
 from cvi_batch.learning.grassmann import geodesic_distances, subspace
 from cvi_batch.learning.linear import fit_probe
-from cvi_batch.learning.projection import fit_kernel_ridge, projected
 from cvi_batch.learning.medoids import k_medians
+from cvi_batch.learning.projection import fit_kernel_ridge, projected
 from cvi_batch.learning.targets import Targets
 from cvi_batch.methods.base import FIT, UNLABELLED, Description, Layout, Method, Prediction, Samples
 

@@ -1,0 +1,218 @@
+"""Time whole commands and their Python functions, each beside a peer or its floor in the same run.
+
+Sections: peer (500 12 MP JPEGs), cold (one photo, and --help), sources (formats, archives and S3), methods (every
+command for every method), scale (10,000 to 1,000,000 rows, and workers), large (10,000 12 MP JPEGs).
+"""
+
+import argparse
+import io
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+import pyarrow as pa
+from PIL import Image
+
+import cvi_batch
+from benchmarks import photos
+from benchmarks.measure import CLI, measure
+from cvi_batch.methods import METHODS
+from cvi_batch.storage import files
+from cvi_batch.storage.results import Results, write_tables
+from tests.helpers import encode, free_port, leg, wait_until
+
+SEED = 31
+
+
+@cache
+def jpegs():
+    return [encode(pixels, quality=94) for pixels in photos.phone_photos(20, SEED)]
+
+
+def heics():
+    for pixels in photos.phone_photos(2, SEED):
+        pillow_heif.from_pillow(Image.fromarray(pixels)).save(
+            file := io.BytesIO(), quality=50, enc_params={"preset": "ultrafast"}
+        )
+        yield file.getvalue()
+
+
+def python(module, *arguments):
+    return measure(sys.executable, "-m", f"benchmarks.{module}", *arguments)
+
+
+def score(source, *options):
+    shutil.rmtree("out", ignore_errors=True)
+    return measure(*CLI, "score", source, "--out", "out", *options)
+
+
+def versus(name, cost, other, theirs):
+    print(
+        f"{name}: {cost}. {other}: {theirs.seconds:.2f} s. Ours takes {cost.seconds / theirs.seconds:.2f} of that.",
+        flush=True,
+    )
+
+
+def peer(options):
+    folder = photos.fill(Path("peer"), jpegs(), 500, ".jpg")
+    print(f"500 JPEGs of 12 MP and {sum(map(len, jpegs())) / len(jpegs()) / 1e6:.1f} MB.")
+    device = "--device", options.device
+    versus(
+        "score", score(folder, *device), "Pillow and ResNet-50", python("peer", folder, "peer.csv", *device)
+    )
+    print(json.loads(Path("out/run.json").read_text())["seconds"])
+
+
+def cold(options):
+    folder = photos.fill(Path("cold"), jpegs(), 1, ".jpg")
+    for model in ("cvi-deep", "cvi-semantic"):
+        score(folder, "--model", model)
+        versus(f"one photo, {model}", score(folder, "--model", model), "Floor", python("floor", folder))
+    versus("--help", measure(*CLI, "--help"), "Python alone", measure(sys.executable, "-c", ""))
+
+
+@contextmanager
+def s3():
+    port = free_port()
+    os.environ |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_EC2_METADATA_DISABLED": "true"}
+    os.environ |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+            files.remote("s3://photos")[0].mkdir("photos")
+            yield "s3://photos/in"
+        finally:
+            server.kill()
+
+
+def sources(options):
+    folder = photos.fill(Path("jpeg"), jpegs(), options.photos, ".jpg")
+    cut_outs = [encode(pixels, "BMP") for pixels, _ in photos.legs(20, SEED)]
+    with zipfile.ZipFile("jpeg.zip", "w") as archive, s3() as bucket:
+        for path in folder.iterdir():
+            archive.write(path)
+            files.write(f"{bucket}/{path.name}", path.read_bytes())
+        archive.close()
+        kinds = {"JPEG folder": folder, "JPEG zip": "jpeg.zip", "JPEG on S3": bucket}
+        kinds["cut-outs"] = photos.fill(Path("bmp"), cut_outs, options.photos, ".bmp")
+        kinds["HEIC, a fifth as many"] = photos.fill(
+            Path("heic"), list(heics()), options.photos // 5, ".heic"
+        )
+        for name, source in kinds.items():
+            versus(f"{options.photos} photos, {name}", score(source), "Floor", python("floor", source))
+
+
+def methods(options):
+    """The floor of each is decoding the same drawn cut-outs."""
+    drawn = cvi_batch.draw("drawn", per_band=options.photos // 5, seed=SEED)
+    one, floor = f"{drawn}/imagedata/5/drawn-0000.png", python("floor", drawn).seconds
+    print(
+        f"{options.photos} cut-outs; the floor is {floor:.2f} s. Seconds as a command / as a function (times the floor), peak MB."
+    )
+    for method in options.methods:
+        store, model, figures = f"{method}.zarr", f"{method}.model", []
+        for command, first, named in (
+            ("extract", drawn, {"store": store, "method": method}),
+            ("train", store, {"out": model}),
+            ("evaluate", store, {"out": "out-evaluation", "repeats": 2}),
+            ("score", drawn, {"out": "out-scores", "model": model}),
+            ("explain", one, {"model": model}),
+            ("similar", one, {"store": store}),
+            ("inspect", store, {}),
+        ):
+            again = {
+                key: f"{value}2" if key == "out" or (command, key) == ("extract", "store") else value
+                for key, value in named.items()
+            }
+            cost = measure(*CLI, command, first, *(f"--{key}={value}" for key, value in named.items()))
+            start = time.perf_counter()
+            getattr(cvi_batch, command)(first, **again)
+            times = f"{cost.seconds:.1f} / {time.perf_counter() - start:.1f} ({cost.seconds / floor:.0f})"
+            figures.append(f"{command} {times}, {max(cost.driver_mb, cost.worker_mb):.0f}")
+        print(f"{method}: {'; '.join(figures)}", flush=True)
+    for command in (
+        ("compare", "out-evaluation", "out-evaluation2", "--out=compared"),
+        ("forget", "out-scores", "--image=imagedata/5/drawn-0000.png"),
+    ):
+        print(f"{command[0]}: {measure(*CLI, *command)}")
+
+
+def scale(options):
+    """On tiny photos that are soon rejected, so that any cost that grows with the night stands out."""
+    tiny, semantic = [encode(leg().pixels[::8, ::8].copy())], ("--model", "cvi-semantic")
+    each = {}
+    for count in (10_000, 100_000):
+        cost = score(photos.fill(Path(f"tiny{count}"), tiny, count, ".jpg"), *semantic)
+        each[count] = cost.seconds / count
+        print(f"{count} small photos: {cost}; {each[count] * 1e3:.2f} ms each.", flush=True)
+    # Add the rows of 900,000 photos that have since left the folder.
+    results = Results(str(Path("out").resolve()))
+    (schema, about), rows = results.about(), pa.concat_tables(results.current())
+    copies = (_renamed(rows, n) for n in range(10))
+    write_tables(results.snapshot, schema, copies, **about)
+    for n in range(100):
+        Path(f"tiny100000/new{n}.jpg").write_bytes(encode(leg(n % 5 + 1).pixels))
+    print(
+        f"100 new photos, after 1,000,000 rows: {measure(*CLI, 'score', 'tiny100000', '--out', 'out', *semantic)}",
+        flush=True,
+    )
+    folder = photos.fill(Path("workers"), jpegs(), 400, ".jpg")
+    versus(
+        "400 JPEGs, two workers",
+        score(folder, "--workers", "2"),
+        "One worker",
+        score(folder, "--workers", "1"),
+    )
+
+
+def _renamed(rows, n):
+    """Other photos' rows, with their own keys and hashes, as they would compress."""
+    if n == 0:
+        return rows
+    fresh = {
+        name: pa.array(np.random.default_rng([n, len(name)]).integers(2**62, size=len(rows)))
+        for name in ("key", "stamp")
+    }
+    fresh |= {"leg": fresh["key"], "sha256": pa.array([os.urandom(32).hex() for _ in range(len(rows))])}
+    for name, column in fresh.items():
+        rows = rows.set_column(rows.column_names.index(name), name, column)
+    return rows
+
+
+def large(options):
+    folder = photos.fill(Path("large"), jpegs(), 10_000, ".jpg")
+    versus("10,000 JPEGs", score(folder), "Floor", python("floor", folder))
+
+
+def main():
+    sections = {section.__name__: section for section in (peer, cold, sources, methods, scale, large)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=list(sections), help="default: all")
+    parser.add_argument("--photos", type=int, default=200, help="for sources and methods")
+    parser.add_argument("--methods", nargs="+", default=list(METHODS))
+    parser.add_argument("--device", default="cpu", help="for peer")
+    options = parser.parse_args()
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+    )
+    with tempfile.TemporaryDirectory() as work:
+        os.chdir(work)
+        for name in options.sections:
+            print(f"\n{name}")
+            sections[name](options)
+
+
+if __name__ == "__main__":
+    main()
