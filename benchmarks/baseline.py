@@ -72,8 +72,7 @@ def describe(pixels, mask, sizes=(15, 25, 50)):
             colours = channels[window].reshape(-1, 6)
             half = bands[:, y.start // 2 : y.stop // 2, x.start // 2 : x.stop // 2]
             steps = [
-                np.abs(shifted - half[:, :-1, :-1]).mean((1, 2))
-                for shifted in (half[:, :-1, 1:], half[:, 1:, :-1])
+                np.abs(shifted - half[:, :-1, :-1]).mean((1, 2)) for shifted in (half[:, :-1, 1:], half[:, 1:, :-1])
             ]
             own[place] = np.concatenate(
                 [
@@ -95,9 +94,7 @@ def describe(pixels, mask, sizes=(15, 25, 50)):
                 (x.start + x.stop) / 2 / mask.shape[1],
                 (y.start + min(y.stop, len(mask))) / 2 / len(mask),
             )
-            rows.append(
-                np.concatenate([own[row, column], np.mean(around, 0)[CONTEXT], [mask[y, x].mean(), *centre]])
-            )
+            rows.append(np.concatenate([own[row, column], np.mean(around, 0)[CONTEXT], [mask[y, x].mean(), *centre]]))
         described.append(np.array(rows))
     return described
 

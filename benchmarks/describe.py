@@ -29,9 +29,7 @@ def seconds(work, times=3):
 
 def row(name, ours, peer, theirs, times=3):
     ours, theirs = seconds(ours), seconds(theirs, times)
-    print(
-        f"| {name} | {ours * 1e3:.1f} ms | {peer} | {theirs * 1e3:.0f} ms | {theirs / ours:.1f} |", flush=True
-    )
+    print(f"| {name} | {ours * 1e3:.1f} ms | {peer} | {theirs * 1e3:.0f} ms | {theirs / ours:.1f} |", flush=True)
 
 
 def main():
@@ -87,9 +85,8 @@ def main():
             "pca": (pca := fit_pca(x, 48, True)),
             "codebook": encodings.fit_codebook(projected(pca, x), 64, "fisher", 0),
         }
-        print(
-            f"{descriptor}: describe and encode {seconds(lambda m=method, a=arrays: m.vector(a, m.describe(large))):.3f} s"
-        )
+        both = seconds(lambda m=method, a=arrays: m.vector(a, m.describe(large)))
+        print(f"{descriptor}: describe and encode {both:.3f} s")
     z, places = projected(pca, x), np.zeros((len(x), 2))
     row(
         "Fisher vector",

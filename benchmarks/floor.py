@@ -13,8 +13,4 @@ from cvi_batch.storage.sources import list_photos
 if __name__ == "__main__":
     cv2.setNumThreads(1)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(
-            pool.map(
-                lambda item: decode(item.file.read(), 1024).size, list_photos(Listing(sys.argv[1])).items
-            )
-        )
+        list(pool.map(lambda item: decode(item.file.read(), 1024).size, list_photos(Listing(sys.argv[1])).items))

@@ -10,15 +10,12 @@ from sklearn.mixture import GaussianMixture
 
 def texture_at(dx, dy, sigma):
     """Contrast, anisotropy and polarity. No library has polarity, so it is summed over sliding windows."""
-    xx, xy, yy = (
-        ndimage.gaussian_filter(product, sigma, truncate=3) for product in (dx * dx, dx * dy, dy * dy)
-    )
+    xx, xy, yy = (ndimage.gaussian_filter(product, sigma, truncate=3) for product in (dx * dx, dx * dy, dy * dy))
     values, vectors = np.linalg.eigh(np.stack([xx, xy, xy, yy], axis=-1).reshape(*dx.shape, 2, 2))
     reach = int(3 * sigma + 0.5)
     taps = np.exp(-(np.arange(-reach, reach + 1) ** 2) / (2 * sigma**2 + 1e-9))
     windows = [
-        np.lib.stride_tricks.sliding_window_view(np.pad(d, reach, "symmetric"), (len(taps),) * 2)
-        for d in (dx, dy)
+        np.lib.stride_tricks.sliding_window_view(np.pad(d, reach, "symmetric"), (len(taps),) * 2) for d in (dx, dy)
     ]
     along = windows[0] * vectors[..., 0, 1, None, None] + windows[1] * vectors[..., 1, 1, None, None]
     plus, minus = (np.maximum(sign * along, 0) @ taps @ taps for sign in (1, -1))
@@ -57,9 +54,7 @@ def box_dimension(block):
 def block_features(grey):
     angles = np.arange(4) * np.pi / 4
     responses = [
-        np.hypot(*gabor(grey.astype(np.float32), 1 / length, angle))
-        for length in (4, 8, 16)
-        for angle in angles
+        np.hypot(*gabor(grey.astype(np.float32), 1 / length, angle)) for length in (4, 8, 16) for angle in angles
     ]
     rows = []
     for window in (np.s_[y : y + 64, x : x + 64] for y in range(0, 256, 64) for x in range(0, 256, 64)):
@@ -67,12 +62,8 @@ def block_features(grey):
             graycomatrix(grey[window] // 8, [1], angles, 32, symmetric=True),
             grey[window].ravel().astype(float),
         )
-        texture = np.array(
-            [graycoprops(matrix, name)[0] for name in ("energy", "entropy", "contrast", "homogeneity")]
-        )
-        waves = [
-            figure for response in responses for figure in (response[window].mean(), response[window].std())
-        ]
+        texture = np.array([graycoprops(matrix, name)[0] for name in ("energy", "entropy", "contrast", "homogeneity")])
+        waves = [figure for response in responses for figure in (response[window].mean(), response[window].std())]
         levels = [
             values.mean(),
             np.median(values),

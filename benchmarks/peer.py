@@ -39,13 +39,9 @@ def main():
 
         pillow_heif.register_heif_opener()
     model = ResNetForImageClassification.from_pretrained(arguments.weights).eval().to(arguments.device)
-    loader = torch.utils.data.DataLoader(
-        Photos(paths), batch_size=16, num_workers=len(os.sched_getaffinity(0))
-    )
+    loader = torch.utils.data.DataLoader(Photos(paths), batch_size=16, num_workers=len(os.sched_getaffinity(0)))
     with torch.inference_mode():
-        labels = [
-            label for batch in loader for label in model(batch.to(arguments.device)).logits.argmax(1).tolist()
-        ]
+        labels = [label for batch in loader for label in model(batch.to(arguments.device)).logits.argmax(1).tolist()]
     with arguments.out.open("w", newline="") as file:
         csv.writer(file).writerows(zip(paths, labels, strict=True))
 

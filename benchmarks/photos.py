@@ -32,9 +32,7 @@ def phone_photos(count, seed, size=(3024, 4032)):
     for pixels, mask in legs(count, seed):
         scene = compose(Scene(pixels, mask, np.zeros(mask.shape, np.uint8)), rng, 1000, harsh=False).pixels
         upright = scene if scene.shape[0] > scene.shape[1] else np.rot90(scene)
-        yield np.clip(cv2.resize(upright, size, interpolation=cv2.INTER_CUBIC) + grain, 0, 255).astype(
-            np.uint8
-        )
+        yield np.clip(cv2.resize(upright, size, interpolation=cv2.INTER_CUBIC) + grain, 0, 255).astype(np.uint8)
 
 
 def fill(folder, contents, count, suffix):

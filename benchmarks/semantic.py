@@ -52,12 +52,12 @@ def main():
     cv2.setNumThreads(1)
     seconds = {}
     with threadpool_limits(1):
-        for way in (ours, plain):
+        for way, passes in ((ours, 20), (plain, 1)):  # each for about a second or more
             way(photos[0])
             start = time.perf_counter()
-            for photo in photos:
+            for photo in photos * passes:
                 way(photo)
-            seconds[way] = (time.perf_counter() - start) / len(photos)
+            seconds[way] = (time.perf_counter() - start) / len(photos) / passes
     print(
         f"{len(photos)} photos: semantic {seconds[ours] * 1e3:.1f} ms, "
         f"baseline {seconds[plain] * 1e3:.0f} ms, ratio {seconds[plain] / seconds[ours]:.0f}"

@@ -68,9 +68,7 @@ def peer(options):
     folder = photos.fill(Path("peer"), jpegs(), 500, ".jpg")
     print(f"500 JPEGs of 12 MP and {sum(map(len, jpegs())) / len(jpegs()) / 1e6:.1f} MB.")
     device = "--device", options.device
-    versus(
-        "score", score(folder, *device), "Pillow and ResNet-50", python("peer", folder, "peer.csv", *device)
-    )
+    versus("score", score(folder, *device), "Pillow and ResNet-50", python("peer", folder, "peer.csv", *device))
     print(json.loads(Path("out/run.json").read_text())["seconds"])
 
 
@@ -107,9 +105,7 @@ def sources(options):
         archive.close()
         kinds = {"JPEG folder": folder, "JPEG zip": "jpeg.zip", "JPEG on S3": bucket}
         kinds["cut-outs"] = photos.fill(Path("bmp"), cut_outs, options.photos, ".bmp")
-        kinds["HEIC, a fifth as many"] = photos.fill(
-            Path("heic"), list(heics()), options.photos // 5, ".heic"
-        )
+        kinds["HEIC, a fifth as many"] = photos.fill(Path("heic"), list(heics()), options.photos // 5, ".heic")
         for name, source in kinds.items():
             versus(f"{options.photos} photos, {name}", score(source), "Floor", python("floor", source))
 
@@ -118,9 +114,7 @@ def methods(options):
     """The floor of each is decoding the same drawn cut-outs."""
     drawn = cvi_batch.draw("drawn", per_band=options.photos // 5, seed=SEED)
     one, floor = f"{drawn}/imagedata/5/drawn-0000.png", python("floor", drawn).seconds
-    print(
-        f"{options.photos} cut-outs; the floor is {floor:.2f} s. Seconds as a command / as a function (times the floor), peak MB."
-    )
+    print(f"{options.photos} cut-outs; the floor is {floor:.2f} s. Command / function (times the floor), peak MB.")
     for method in options.methods:
         store, model, figures = f"{method}.zarr", f"{method}.model", []
         for command, first, named in (

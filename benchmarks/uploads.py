@@ -36,9 +36,7 @@ SETS = ("leg_photos_web", "leg_ulcers_medetec", "ankle_ulcers_fuseg", "not_legs"
 def scored(data, model, scheduler="local"):
     with tempfile.TemporaryDirectory() as work:
         rows = pd.concat([pd.read_csv(data / name / "manifest.csv").assign(set=name) for name in SETS])
-        rows["group"] = (rows.set + "/" + rows.path.str.split("/").str[0]).where(
-            rows.set != "not_legs", "not_legs"
-        )
+        rows["group"] = (rows.set + "/" + rows.path.str.split("/").str[0]).where(rows.set != "not_legs", "not_legs")
         rows["path"] = str(data) + "/" + rows.set + "/" + rows.path
         rows[["path", "label", "group", "darker_skin", "wound_mask"]].to_csv(f"{work}/all.csv", index=False)
         cvi_batch.score(f"{work}/all.csv", f"{work}/out", model=model, scheduler=scheduler)
@@ -61,9 +59,7 @@ def wound_pixels_inside(rows, model):
         wound = np.asarray(Image.open(Path(row.path).parents[1] / row.wound_mask).convert("L")) > 127
         total += wound.sum()
         if row.status != "rejected":
-            inside += (resize(locate(photo, model.method.encoder, load_backbone()).mask, photo.size) > 0.5)[
-                wound
-            ].sum()
+            inside += (resize(locate(photo, model.method.encoder, load_backbone()).mask, photo.size) > 0.5)[wound].sum()
     return inside / total
 
 
@@ -76,12 +72,8 @@ def report(rows, model):
     for name, part in (("all", ulcers), ("darker skin", ulcers[ulcers.darker_skin == "yes"])):
         print(f"Open ulcers, {name}: severe {count(part.label == 'severe')}", end="; ")
         print(f"scored below severe {count((part.label != 'severe') & (part.status == 'scored'))}")
-    print(
-        f"Wound pixels inside the leg mask: {wound_pixels_inside(rows.dropna(subset='wound_mask'), model):.1%}"
-    )
-    print(
-        f"Varicose against normal, AUC: clinic {varicose_auc(rows[clinic]):.3f}, rest {varicose_auc(rows[web & ~clinic]):.3f}"
-    )
+    print(f"Wound pixels inside the leg mask: {wound_pixels_inside(rows.dropna(subset='wound_mask'), model):.1%}")
+    print(f"Varicose AUC: clinic {varicose_auc(rows[clinic]):.3f}, rest {varicose_auc(rows[web & ~clinic]):.3f}")
     darker = healthy.darker_skin == "yes"
     for name, part in (
         ("all", healthy),
@@ -90,7 +82,7 @@ def report(rows, model):
     ):
         severe = part.label == "severe"
         print(
-            f"Healthy legs, {name}: severe {count(severe)}; scored as severe {count(severe & (part.status == 'scored'))}",
+            f"Healthy legs, {name}: severe {count(severe)}; also scored {count(severe & (part.status == 'scored'))}",
             end="; ",
         )
         print(f"review {count(part.status == 'review')}")

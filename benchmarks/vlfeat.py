@@ -91,9 +91,7 @@ def detect(grey, detector):
     call("vl_covdet_set_peak_threshold", finder, c_double(1e-9))
     call("vl_covdet_detect", finder)
     count = call("vl_covdet_get_num_features", finder, returns=c_size_t)
-    data = ctypes.cast(
-        call("vl_covdet_get_features", finder, returns=c_void_p), ctypes.POINTER(ctypes.c_float)
-    )
+    data = ctypes.cast(call("vl_covdet_get_features", finder, returns=c_void_p), ctypes.POINTER(ctypes.c_float))
     found = np.ctypeslib.as_array(data, (count, 10)).copy()
     call("vl_covdet_delete", finder)
     found = found[found[:, 6] > 0] if detector != "dog" else found  # the others also report saddles and edges

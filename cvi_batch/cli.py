@@ -14,34 +14,24 @@ from cvi_batch.errors import InputError, Unavailable
 
 BAD_INPUT, INCOMPLETE, TRY_LATER = 2, 3, 75
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 Source = Annotated[str, Argument(metavar="SOURCE", help="A folder, archive or manifest, as a path or URL.")]
 Store = Annotated[str, Argument(metavar="STORE", help="A feature store made by extract.")]
 Photo = Annotated[str, Argument(metavar="PHOTO", help="One photo.")]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
-Page = Annotated[
-    str | None, Option(metavar="FILE.html", help="The page to write. [default: named for the command]")
-]
+Page = Annotated[str | None, Option(metavar="FILE.html", help="The page to write. [default: named for the command]")]
 Model = Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-deep]")]
-Scheduler = Annotated[
-    str | None, Option(metavar="local|sync|ADDRESS", help="Where the work runs. [default: local]")
-]
+Scheduler = Annotated[str | None, Option(metavar="local|sync|ADDRESS", help="Where the work runs. [default: local]")]
 Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one per core]")]
 Tls = Annotated[
     str | None, Option(metavar="DIR", help="Holds ca.pem, client.pem and client.key for a tls:// scheduler.")
 ]
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A method's setting. Repeatable.")
-]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A method's setting. Repeatable.")]
 Limits = Annotated[
     list[str] | None, Option("--limit", metavar="KEY=VALUE", help="file_bytes, pixels, expansion or seconds.")
 ]
-Backbone = Annotated[
-    str | None, Option(metavar="DIR", help="Holds the backbone's weights. [default: download]")
-]
+Backbone = Annotated[str | None, Option(metavar="DIR", help="Holds the backbone's weights. [default: download]")]
 Device = Annotated[str | None, Option(metavar="cpu|cuda", help="Where networks run. [default: cpu]")]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
 Protocol = Annotated[str, Option(metavar="grouped|published", help="published is the paper's, and leaks.")]
@@ -62,9 +52,7 @@ def main(
 ) -> None:
     """Grade chronic venous insufficiency from leg photos. This is triage support, not a diagnosis."""
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        logging.Formatter(None if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s")
-    )
+    handler.setFormatter(logging.Formatter(None if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s"))
     log = logging.getLogger("cvi_batch")
     log.handlers = [handler]
     log.setLevel(logging.INFO)
@@ -101,9 +89,7 @@ def _call(command: str, arguments: dict[str, Any]) -> Any:
     except (InputError, Unavailable) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else TRY_LATER) from None
-    if not all(
-        getattr(step, "complete", True) for step in (result.values() if command == "run" else [result])
-    ):
+    if not all(getattr(step, "complete", True) for step in (result.values() if command == "run" else [result])):
         raise typer.Exit(INCOMPLETE)
     return result
 
@@ -189,9 +175,7 @@ def evaluate(
 
 @app.command()
 def compare(
-    folders: Annotated[
-        list[str], Argument(metavar="FOLDER...", help="Stores, evaluations, or folders of scores.")
-    ],
+    folders: Annotated[list[str], Argument(metavar="FOLDER...", help="Stores, evaluations, or folders of scores.")],
     out: Out,
     variants: Annotated[
         list[str] | None,

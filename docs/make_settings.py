@@ -43,9 +43,7 @@ def limits():
     meanings = {a.target.id: b.value.value for a, b in pairwise(body) if isinstance(a, ast.AnnAssign)}
     yield "Give one with `--limit key=value`, or in a job file's `limits` table. A photo past a limit is `rejected`.\n"
     yield "| Limit | Default | Meaning |\n| --- | ---: | --- |"
-    yield from (
-        f"| `{field.name}` | {field.default:,.0f} | {meanings[field.name]} |" for field in fields(Limits)
-    )
+    yield from (f"| `{field.name}` | {field.default:,.0f} | {meanings[field.name]} |" for field in fields(Limits))
 
 
 def page():

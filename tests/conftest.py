@@ -55,6 +55,4 @@ def model(store, tmp_path_factory):
 @pytest.fixture
 def score(model):
     """`cvi_batch.score` with the drawn legs' model, on the synchronous scheduler."""
-    return lambda *paths, **options: cvi_batch.score(
-        *paths, **{"model": model, "scheduler": "sync"} | options
-    )
+    return lambda *paths, **options: cvi_batch.score(*paths, **{"model": model, "scheduler": "sync"} | options)

@@ -24,14 +24,9 @@ def cli(*arguments):
 
 def test_the_demo_runs_the_whole_pipeline_and_says_its_legs_are_drawn(tmp_path):
     job = (
-        (JOBS / "demo.toml")
-        .read_text()
-        .replace("per_band = 12", "per_band = 5")
-        .replace("repeats = 4", "repeats = 1")
+        (JOBS / "demo.toml").read_text().replace("per_band = 12", "per_band = 5").replace("repeats = 4", "repeats = 1")
     )
-    result = cli(
-        "run", folder_of(tmp_path, {"jobs/demo.toml": job}) / "jobs/demo.toml", "--scheduler", "sync"
-    )
+    result = cli("run", folder_of(tmp_path, {"jobs/demo.toml": job}) / "jobs/demo.toml", "--scheduler", "sync")
     assert result.exit_code == 0
     assert "not photos" in result.output
     assert len(scores(tmp_path / "out/demo/scores")) == 20

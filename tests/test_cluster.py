@@ -37,20 +37,14 @@ def test_scores_are_the_same_on_sync_one_worker_and_two(score, client, tmp_path)
 
 def test_a_cluster_extracts_and_evaluates_as_sync_does(client, drawn, store, tmp_path):
     cvi_batch.extract(drawn, tmp_path / "s", method="semantic", scheduler=client)
-    xarray.testing.assert_identical(
-        *(xarray.open_zarr(s, consolidated=False) for s in (store, tmp_path / "s"))
-    )
+    xarray.testing.assert_identical(*(xarray.open_zarr(s, consolidated=False) for s in (store, tmp_path / "s")))
     options = {"repeats": 2, "settings": QUICK | {"scales": 50}}
     on_workers = cvi_batch.evaluate(store, tmp_path / "a", scheduler=client, **options)
     assert on_workers == cvi_batch.evaluate(store, tmp_path / "b", scheduler="sync", **options)
 
 
 def test_a_script_needs_no_main_guard(model, tmp_path):
-    script = (
-        f"import cvi_batch\nprint(cvi_batch.score('in', 'out', model={str(model)!r}, batch_size=1).processed)"
-    )
+    script = f"import cvi_batch\nprint(cvi_batch.score('in', 'out', model={str(model)!r}, batch_size=1).processed)"
     folder_of(tmp_path / "in", uploads(2))
     (tmp_path / "script.py").write_text(script)
-    assert (
-        subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True, timeout=120) == "2\n"
-    )
+    assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True, timeout=120) == "2\n"

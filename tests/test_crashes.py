@@ -75,9 +75,7 @@ def test_twenty_killed_extractions_each_resume_to_the_same_store(tmp_path):
     options = {"method": "semantic", "settings": {"scales": 50}, "scheduler": "sync"}
     for store in killed_at_random("extract", 20, source, tmp_path, **options):
         cvi_batch.extract(source, store, **options)
-        xarray.testing.assert_identical(
-            *(xarray.open_zarr(s, consolidated=False) for s in (store, tmp_path / "0"))
-        )
+        xarray.testing.assert_identical(*(xarray.open_zarr(s, consolidated=False) for s in (store, tmp_path / "0")))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
@@ -105,9 +103,7 @@ def test_a_stopped_driver_leaves_no_workers_and_the_next_run_finishes(score, mod
     workers = driver.children(recursive=True)
     driver.send_signal(stop)
     assert driver.wait(60) != 0
-    wait_until(
-        lambda: not any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers)
-    )
+    wait_until(lambda: not any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers))
     run = score(source, out)
     assert (run.by_status, 0 < run.processed < 200) == ({"scored": 200}, True)
 
@@ -119,9 +115,7 @@ def poisoned(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("batch_size", [2, 16], ids=["cluster", "one process"])
-def test_a_photo_that_kills_its_worker_is_named_and_the_rest_are_scored(
-    score, poisoned, tmp_path, batch_size
-):
+def test_a_photo_that_kills_its_worker_is_named_and_the_rest_are_scored(score, poisoned, tmp_path, batch_size):
     source = folder_of(tmp_path / "in", uploads(3) | {"leg001x.jpg": jpeg() + b"crash"})
     score(source, tmp_path / "out", scheduler="local", batch_size=batch_size)
     assert states(tmp_path / "out") == dict.fromkeys(uploads(3), ("scored", "")) | {

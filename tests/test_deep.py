@@ -25,9 +25,7 @@ def test_the_networks_gradients_match_finite_differences():
     rng = np.random.default_rng(0)
     x, allowed = rng.normal(size=(30, 5)), rng.random((30, 4)) < 0.4
     allowed[:, 0] |= ~allowed.any(1)
-    network = {
-        name: array.astype(float) for name, array in fit_network(x, allowed, np.arange(30), 7, 5, 0).items()
-    }
+    network = {name: array.astype(float) for name, array in fit_network(x, allowed, np.arange(30), 7, 5, 0).items()}
 
     def loss(name, change):
         powers = np.exp(logits(network | {name: network[name] + change}, x))
@@ -63,14 +61,10 @@ def test_normal_marks_on_a_severe_leg_do_not_make_the_rest_of_it_normal():
 @pytest.mark.parametrize("seed", range(6))
 def test_patch_labels_follow_the_lesion_through_a_scene_and_its_frame(seed):
     pixels = np.where(leg(5).finding[..., None], np.uint8([20, 20, 230]), leg(5).pixels)
-    scene = compose(
-        Scene(pixels, leg(5).mask, leg(5).finding * np.uint8(5)), np.random.default_rng(seed), 700
-    )
+    scene = compose(Scene(pixels, leg(5).mask, leg(5).finding * np.uint8(5)), np.random.default_rng(seed), 700)
     framed = frame(scene.pixels, small_mask(scene.mask, scene.mask.shape[::-1]), 14, 1, 500)
     marked = Annotation({0: scene.marks}).concepts(14, framed.boxes) == 5
-    colours = cv2.resize(framed.pixels, framed.wanted.shape[::-1], interpolation=cv2.INTER_AREA)[
-        framed.wanted
-    ]
+    colours = cv2.resize(framed.pixels, framed.wanted.shape[::-1], interpolation=cv2.INTER_AREA)[framed.wanted]
     assert marked.sum() > 3
     assert (colours[marked, 2] > colours[marked, 0]).mean() > 0.8
 

@@ -23,11 +23,7 @@ def dask_commands():
 def test_dask_takes_each_deployed_command_with_tls_and_no_open_dashboard(command, tmp_path):
     folder_of(tmp_path, dict.fromkeys(["ca.pem", f"{command[1]}.pem", f"{command[1]}.key"], ""))
     arguments = [word.replace("/etc/cvi-batch/tls", str(tmp_path)) for word in command[2:]]
-    parsed = (
-        (dask_scheduler if command[1] == "scheduler" else dask_worker)
-        .main.make_context("dask", arguments)
-        .params
-    )
+    parsed = (dask_scheduler if command[1] == "scheduler" else dask_worker).main.make_context("dask", arguments).params
     assert all(parsed[name] for name in ("tls_ca_file", "tls_cert", "tls_key"))
     assert parsed["dashboard_address"].startswith("127.0.0.1:")
 

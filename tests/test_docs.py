@@ -22,9 +22,7 @@ def blocks(page, language):
 def commands(page):
     lines = (line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines())
     return [
-        words[1:]
-        for line in lines
-        if (words := shlex.split(line, comments=True)) and words[0].endswith("cvi-batch")
+        words[1:] for line in lines if (words := shlex.split(line, comments=True)) and words[0].endswith("cvi-batch")
     ]
 
 

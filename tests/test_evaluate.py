@@ -18,9 +18,7 @@ def evaluate(store, out, **options):
 def fits(monkeypatch):
     """The samples given to each `fit`."""
     seen, fit = [], Semantic.fit
-    monkeypatch.setattr(
-        Semantic, "fit", lambda self, samples, seed: seen.append(samples) or fit(self, samples, seed)
-    )
+    monkeypatch.setattr(Semantic, "fit", lambda self, samples, seed: seen.append(samples) or fit(self, samples, seed))
     return seen
 
 
@@ -49,8 +47,7 @@ def test_published_trains_on_test_patches_and_says_so_everywhere(store, tmp_path
     assert len(hidden) == 10
     assert all(marks.any() for _, marks in hidden)
     assert all(
-        "LEAKY" in text
-        for text in (metrics["protocol_note"], (tmp_path / "report.html").read_text(), caplog.text)
+        "LEAKY" in text for text in (metrics["protocol_note"], (tmp_path / "report.html").read_text(), caplog.text)
     )
     assert {row["protocol"] for row in read_csv(tmp_path / "predictions.csv")} == {"published"}
 

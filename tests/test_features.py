@@ -28,13 +28,9 @@ FAMILIES = {
 @pytest.fixture(scope="module", params=["veins", "ulcer", "noise", "real"])
 def both(request):
     if request.param == "real":
-        photo = decode(
-            next(request.getfixturevalue("data").glob("cvi/*/imagedata/5/0007.bmp")).read_bytes(), 700
-        )
+        photo = decode(next(request.getfixturevalue("data").glob("cvi/*/imagedata/5/0007.bmp")).read_bytes(), 700)
     elif request.param == "noise":
-        photo = Photo(
-            np.random.default_rng(0).integers(0, 256, (700, 250, 3), np.uint8), np.ones((700, 250), bool)
-        )
+        photo = Photo(np.random.default_rng(0).integers(0, 256, (700, 250, 3), np.uint8), np.ones((700, 250), bool))
     else:
         photo = Photo(leg(2 if request.param == "veins" else 5).pixels)
     canvas, description = Semantic().preprocess(photo), Semantic().describe(photo)

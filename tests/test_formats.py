@@ -21,9 +21,7 @@ IN_P3 = np.rint(255 * ((SCENE / 255) ** 2.2 @ np.linalg.inv(P3_TO_SRGB).T) ** (1
 
 def heic(image, **options):
     image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
-    pillow_heif.from_pillow(image).save(
-        file := io.BytesIO(), quality=80, enc_params={"preset": "ultrafast"}, **options
-    )
+    pillow_heif.from_pillow(image).save(file := io.BytesIO(), quality=80, enc_params={"preset": "ultrafast"}, **options)
     return file.getvalue()
 
 
@@ -55,7 +53,7 @@ def dicom(pixels):
 
 
 def broken_gps():
-    image, tags = with_orientation(SCENE, 6)
+    image, _ = with_orientation(SCENE, 6)
     entries = struct.pack(">HHIHH", 0x0112, 3, 1, 6, 0) + struct.pack(">HHII", 0x8825, 4, 1, 60000)
     return encode(image, exif=b"Exif\0\0MM\0*\0\0\0\x08\0\x02" + entries + bytes(4))
 
@@ -79,11 +77,7 @@ SAVED = {
     "webp": lambda: encode(SCENE, "WEBP", quality=95),
     "avif": lambda: encode(SCENE, "AVIF", quality=90, speed=10),
     "dicom": lambda: dicom(SCENE),
-    **{
-        f"{name} {k}": lambda k=k, name=name: turned(k, name)
-        for name in ("JPEG", "HEIC")
-        for k in range(1, 9)
-    },
+    **{f"{name} {k}": lambda k=k, name=name: turned(k, name) for name in ("JPEG", "HEIC") for k in range(1, 9)},
     **{f"{name} 6": lambda name=name: turned(6, name) for name in ("PNG", "TIFF", "WEBP", "AVIF")},
 }
 
@@ -187,16 +181,9 @@ def test_the_samples_that_show_orientation_and_colour_management(data):
 
     for k in range(2, 9):
         assert (
-            np.abs(
-                sample(f"exif_orientation/Portrait_{k}.jpg") - sample("exif_orientation/Portrait_1.jpg")
-            ).mean()
-            < 4
+            np.abs(sample(f"exif_orientation/Portrait_{k}.jpg") - sample("exif_orientation/Portrait_1.jpg")).mean() < 4
         )
-    unmanaged = np.asarray(Image.open(data / "format_samples/icc/rgb-to-gbr-test.jpg").convert("RGB")).mean(
-        (0, 1)
-    )
-    np.testing.assert_allclose(
-        np.sort(sample("icc/rgb-to-gbr-test.jpg").mean((0, 1))), np.sort(unmanaged), atol=4
-    )
+    unmanaged = np.asarray(Image.open(data / "format_samples/icc/rgb-to-gbr-test.jpg").convert("RGB")).mean((0, 1))
+    np.testing.assert_allclose(np.sort(sample("icc/rgb-to-gbr-test.jpg").mean((0, 1))), np.sort(unmanaged), atol=4)
     assert np.abs(sample("icc/rgb-to-gbr-test.jpg").mean((0, 1)) - unmanaged).max() > 2
     assert 5 < sample("tiff/16bit.MM.cropped.tif").mean() < 250

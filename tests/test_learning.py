@@ -24,9 +24,7 @@ def test_a_folded_svm_gives_scikit_learns_decisions(kernel, strategy):
     plain = plain if strategy == "one-vs-one" else OneVsRestClassifier(plain)
     expected = plain.fit(X[:200], Y[:200]).decision_function(X[200:])
     # libsvm stops within 1e-3 of the optimum, and where depends on the order of the rows.
-    np.testing.assert_allclose(
-        decisions(svm.fit(X[:200], Y[:200], np.arange(4)), X[200:]), expected, 0.01, 0.01
-    )
+    np.testing.assert_allclose(decisions(svm.fit(X[:200], Y[:200], np.arange(4)), X[200:]), expected, 0.01, 0.01)
 
 
 def test_a_class_missing_from_training_keeps_its_column_at_zero():
@@ -104,9 +102,7 @@ def test_metrics_match_scikit_learn():
     overall, by_class = metrics.measure(Y, predicted, p)
     assert overall["accuracy"] == pytest.approx(oracle.accuracy_score(Y, predicted))
     assert overall["kappa"] == pytest.approx(oracle.cohen_kappa_score(Y, predicted))
-    assert overall["f1_macro"] == pytest.approx(
-        oracle.f1_score(Y, predicted, labels=range(4), average="macro")
-    )
+    assert overall["f1_macro"] == pytest.approx(oracle.f1_score(Y, predicted, labels=range(4), average="macro"))
     assert overall["auc_macro"] == pytest.approx(oracle.roc_auc_score(Y, p / 1.3, multi_class="ovr"))
     assert by_class["average_precision"][1] == pytest.approx(oracle.average_precision_score(Y == 1, p[:, 1]))
     assert by_class["sensitivity"][2] == pytest.approx(oracle.recall_score(Y == 2, predicted == 2))

@@ -14,14 +14,10 @@ from tests.helpers import leg
 
 def wall(colour):
     light = np.linspace(0.85, 1, 600)[None, :, None]
-    return np.clip(light * colour + np.random.default_rng(0).normal(0, 2, (700, 600, 3)), 0, 255).astype(
-        np.uint8
-    )
+    return np.clip(light * colour + np.random.default_rng(0).normal(0, 2, (700, 600, 3)), 0, 255).astype(np.uint8)
 
 
-@pytest.mark.parametrize(
-    "colour", [(245, 245, 245), (60, 110, 170), (90, 140, 100), (120, 120, 120), (0, 0, 0)]
-)
+@pytest.mark.parametrize("colour", [(245, 245, 245), (60, 110, 170), (90, 140, 100), (120, 120, 120), (0, 0, 0)])
 def test_the_leg_is_found_on_a_plain_wall_with_its_ulcer(colour):
     found = leg_mask(Photo(leg(5).on(wall(colour))))
     truth = np.pad(leg(5).mask, ((0, 0), (175, 175)))
@@ -47,9 +43,7 @@ def test_a_black_wound_stays_inside_a_cut_out():
         (lambda: leg().pixels[::6, ::6].copy(), "too_small"),
         (lambda: leg().pixels // 7, "too_dark"),
         (
-            lambda: leg().on(
-                cv2.resize(np.random.default_rng(0).integers(0, 255, (9, 9, 3), np.uint8), (600, 700))
-            ),
+            lambda: leg().on(cv2.resize(np.random.default_rng(0).integers(0, 255, (9, 9, 3), np.uint8), (600, 700))),
             "busy_background",
         ),
     ],

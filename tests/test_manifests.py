@@ -26,13 +26,8 @@ def read(tmp_path):
     folder_of(tmp_path, {row[1]: b"" for row in ROWS})
 
     def read(data, name="m.csv", **columns):
-        items = list_labelled(
-            Listing(str(folder_of(tmp_path, {name: data}) / name)), LabelColumns(**columns)
-        ).items
-        return [
-            [item.image, item.file.url.removeprefix(f"{tmp_path}/"), item.label, item.patient]
-            for item in items
-        ]
+        items = list_labelled(Listing(str(folder_of(tmp_path, {name: data}) / name)), LabelColumns(**columns)).items
+        return [[item.image, item.file.url.removeprefix(f"{tmp_path}/"), item.label, item.patient] for item in items]
 
     return read
 
@@ -94,7 +89,8 @@ def test_a_workbook_reads_as_it_is_shown(read):
 
 
 def test_all_problems_are_listed_with_their_rows(read):
-    table = "Title\npath,label\nin/d.jpg,mild\nin/d.jpg,mild\n,mild\nin/e.jpg,sevre\nin/x.jpg,mild\nin/b, c.jpg,mild\nC:\\a.jpg,mild"
+    table = "Title\npath,label\nin/d.jpg,mild\nin/d.jpg,mild\n,mild\nin/e.jpg,sevre\n"
+    table += "in/x.jpg,mild\nin/b, c.jpg,mild\nC:\\a.jpg,mild"
     with pytest.raises(InputError) as caught:
         read(table)
     expected = [

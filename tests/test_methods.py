@@ -21,9 +21,7 @@ SMALL = {
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_method_extracts_trains_saves_loads_and_scores_with_no_pickle(
-    request, drawn, tmp_path, monkeypatch, method
-):
+def test_a_method_extracts_trains_saves_loads_and_scores_with_no_pickle(request, drawn, tmp_path, monkeypatch, method):
     if method in ("deep-semantic", "subspace"):
         request.getfixturevalue("backbone")
     settings = SMALL.get(method, {}) | ({"selection": False} if "semantic" in method else {})
@@ -46,12 +44,8 @@ def test_a_method_extracts_trains_saves_loads_and_scores_with_no_pickle(
         > 0.7
     )
     stored = loaded.predict(next(store.read(np.array([29]), loaded.method.layout.scales))[0])
-    assert float(rows[store.table["image"][29]]["p_severe"]) == pytest.approx(
-        stored.probabilities[2], abs=1e-4
-    )
-    nearest = cvi_batch.similar(
-        drawn / "imagedata/5/drawn-0001.png", tmp_path / "s", tmp_path / "similar.html"
-    )[0]
+    assert float(rows[store.table["image"][29]]["p_severe"]) == pytest.approx(stored.probabilities[2], abs=1e-4)
+    nearest = cvi_batch.similar(drawn / "imagedata/5/drawn-0001.png", tmp_path / "s", tmp_path / "similar.html")[0]
     assert nearest["image"] == "imagedata/5/drawn-0001.png"
 
 
@@ -101,9 +95,7 @@ def test_a_hierarchy_is_evaluated_at_each_level(patterns, tmp_path):
 
 
 def test_several_labels_and_unlabelled_rows_go_from_manifest_to_scores(backbone, patterns, tmp_path):
-    metrics = evaluated(
-        patterns, tmp_path, "subspace", {"labels": ["stripes", "disc"], "size": 56, "oblique": False}
-    )
+    metrics = evaluated(patterns, tmp_path, "subspace", {"labels": ["stripes", "disc"], "size": 56, "oblique": False})
     assert (list(metrics["per_label"]), len(metrics["per_class"]), metrics["left_out"]) == (
         ["stripes", "disc"],
         4,
@@ -122,8 +114,7 @@ def test_a_fine_tuned_network_is_never_tested_on_what_it_saw_nor_refitted_for_ne
     need(find_spec("timm"), "PyTorch and timm")
     settings = {"network": "resnet18.a1_in1k", "size": 64, "epochs": [8, 1], "labels": ["stripes", "disc"]}
     manifest = (
-        folder_of(patterns.parent, {"first.csv": "\n".join(patterns.read_text().splitlines()[:41])})
-        / "first.csv"
+        folder_of(patterns.parent, {"first.csv": "\n".join(patterns.read_text().splitlines()[:41])}) / "first.csv"
     )
     metrics = evaluated(manifest, tmp_path, "subspace", settings, folds=3)
     store = Store(str(tmp_path / "s"))
@@ -138,6 +129,6 @@ def test_a_fine_tuned_network_is_never_tested_on_what_it_saw_nor_refitted_for_ne
     )
     assert alone["auc_macro"] > 0.8
     cvi_batch.train(tmp_path / "s", tmp_path / "m")
-    assert cvi_batch.score(
-        manifest, tmp_path / "scores", model=tmp_path / "m", scheduler="sync"
-    ).by_status == {"scored": 48}
+    assert cvi_batch.score(manifest, tmp_path / "scores", model=tmp_path / "m", scheduler="sync").by_status == {
+        "scored": 48
+    }

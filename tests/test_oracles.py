@@ -21,9 +21,7 @@ from cvi_batch.learning.targets import Targets, all_classes
 from tests.helpers import need
 
 RNG = np.random.default_rng(0)
-TEXTURE = cv2.normalize(
-    cv2.GaussianBlur(RNG.normal(size=(256, 256)), (0, 0), 1.5), None, 0, 255, cv2.NORM_MINMAX
-)
+TEXTURE = cv2.normalize(cv2.GaussianBlur(RNG.normal(size=(256, 256)), (0, 0), 1.5), None, 0, 255, cv2.NORM_MINMAX)
 GREY = TEXTURE.astype(np.uint8)
 POINTS = np.array([[22, 27], [122, 62], [232, 232]])
 X = (RNG.normal(size=(600, 5)) + 3 * RNG.integers(2, size=(600, 5))).astype(np.float32)
@@ -38,9 +36,7 @@ def vl():
 @pytest.mark.parametrize("sigma", [0.5, 2, 3.5])
 def test_blobworld_texture_matches_its_definition(sigma):
     dy, dx = np.gradient(TEXTURE[:60, :80].astype(np.float32) / 255)
-    np.testing.assert_allclose(
-        blobworld.texture_at(dx, dy, sigma), library.texture_at(dx, dy, sigma), atol=2e-3
-    )
+    np.testing.assert_allclose(blobworld.texture_at(dx, dy, sigma), library.texture_at(dx, dy, sigma), atol=2e-3)
 
 
 def test_an_edge_has_polarity_and_stripes_have_none():
@@ -65,9 +61,7 @@ def test_the_small_mixture_matches_scikit_learn():
 
 
 def test_block_features_match_scikit_image_and_scipy():
-    np.testing.assert_allclose(
-        blocks.block_features(GREY), library.block_features(GREY), rtol=1e-4, atol=1e-5
-    )
+    np.testing.assert_allclose(blocks.block_features(GREY), library.block_features(GREY), rtol=1e-4, atol=1e-5)
     assert blocks.fractal(np.full((256, 256), 9, np.uint8)) == pytest.approx(2)
 
 
@@ -77,15 +71,11 @@ def test_daisy_matches_scikit_image():
 
 
 def test_sift_matches_opencv():
-    np.testing.assert_allclose(
-        sift.descriptors(GREY, POINTS), library.dense_sift(GREY, POINTS), atol=1.01 / 512
-    )
+    np.testing.assert_allclose(sift.descriptors(GREY, POINTS), library.dense_sift(GREY, POINTS), atol=1.01 / 512)
 
 
 def test_intensity_is_a_small_copy_of_the_patch():
-    expected = [
-        GREY[y - 11 : y + 13, x - 11 : x + 13].reshape(8, 3, 8, 3).mean((1, 3)).ravel() for x, y in POINTS
-    ]
+    expected = [GREY[y - 11 : y + 13, x - 11 : x + 13].reshape(8, 3, 8, 3).mean((1, 3)).ravel() for x, y in POINTS]
     np.testing.assert_allclose(descriptors.intensity(GREY, POINTS) * 8 * 255, expected, rtol=1e-5)
 
 
@@ -129,9 +119,9 @@ def test_vlad_matches_vlfeat_and_words_are_counts(vl):
 
 def test_a_pyramid_in_batches_is_each_regions_own_encoding():
     codebook, places = encodings.fit_codebook(X, 3, "fisher", 0), RNG.random((600, 2))
-    pyramid = encodings.encode(
-        codebook, zip(np.split(X, 6), np.split(places, 6), strict=True), "fisher", 2
-    ).reshape(5, -1)
+    pyramid = encodings.encode(codebook, zip(np.split(X, 6), np.split(places, 6), strict=True), "fisher", 2).reshape(
+        5, -1
+    )
     np.testing.assert_allclose(pyramid[0] * 2**0.5, whole(codebook, "fisher"), atol=2e-3)
     top_right = X[(places[:, 0] >= 0.5) & (places[:, 1] < 0.5)]
     np.testing.assert_allclose(pyramid[2] * 8**0.5, whole(codebook, "fisher", top_right), atol=2e-3)
@@ -188,8 +178,7 @@ def test_the_value_difference_metric_and_the_votes_match_their_definitions():
 
     def difference(first, second):
         given = [
-            [(y[symbols[:, a] == row[a]] == c).mean() for a in range(3) for c in range(3)]
-            for row in (first, second)
+            [(y[symbols[:, a] == row[a]] == c).mean() for a in range(3) for c in range(3)] for row in (first, second)
         ]
         return np.abs(np.subtract(*given)).sum()
 

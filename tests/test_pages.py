@@ -94,9 +94,7 @@ def test_a_night_of_100_000_shows_the_worst_and_says_what_it_leaves(show, tmp_pa
         for name, value in same.items()
     }
     columns |= {"key": range(count), "leg": range(count), "urgency": [1] * 2 + [4] * (count - 3) + [0]}
-    table = pa.table(
-        columns | {"run_id": ["000001-20200101T010000Z", "000001-20300106T010000Z"] + [run] * (count - 2)}
-    )
+    table = pa.table(columns | {"run_id": ["000001-20200101T010000Z", "000001-20300106T010000Z"] + [run] * (count - 2)})
     listed = worklist(lambda _: [table], "20300107T050000Z", "20300101T010000Z")
     assert [entry["key"] for entry in listed.entries[::MOST_ENTRIES]] == [count - 1, 1]
     (tmp_path / "report.html").write_text(render("night", run={}, worklist=listed, pictures={}))
@@ -105,9 +103,7 @@ def test_a_night_of_100_000_shows_the_worst_and_says_what_it_leaves(show, tmp_pa
 
 def test_the_evaluation_shows_curves_columns_and_mistakes(show, drawn, tmp_path):
     photos = sorted(drawn.glob("imagedata/[15]/*.png"))
-    lines = [
-        f"{path},{'<i>$a' if (n < 6) != (n == 0) else 'b'},<b>ward{n % 2}" for n, path in enumerate(photos)
-    ]
+    lines = [f"{path},{'<i>$a' if (n < 6) != (n == 0) else 'b'},<b>ward{n % 2}" for n, path in enumerate(photos)]
     manifest = folder_of(tmp_path, {"m.csv": "\n".join(["path,label,ward", *lines])}) / "m.csv"
     cvi_batch.extract(manifest, tmp_path / "s", method="lrpm", scheduler="sync")
     metrics = cvi_batch.evaluate(tmp_path / "s", tmp_path / "out", folds=3, repeats=1, scheduler="sync")
@@ -119,17 +115,13 @@ def test_the_evaluation_shows_curves_columns_and_mistakes(show, drawn, tmp_path)
 
 
 def test_explain_shows_the_mask_and_each_scale(show, model, tmp_path):
-    row = cvi_batch.explain(
-        folder_of(tmp_path, {HOSTILE: jpeg(5)}) / HOSTILE, tmp_path / "e.html", model=model
-    )
+    row = cvi_batch.explain(folder_of(tmp_path, {HOSTILE: jpeg(5)}) / HOSTILE, tmp_path / "e.html", model=model)
     page = show(tmp_path / "e.html")
     assert (row["label"], page.inner_text("h1"), page.locator("figure").count()) == ("severe", HOSTILE, 5)
 
 
 def test_similar_finds_cases_of_the_same_kind(show, store, tmp_path):
-    cases = cvi_batch.similar(
-        folder_of(tmp_path, {"a.jpg": jpeg(5)}) / "a.jpg", store, tmp_path / "s.html", count=3
-    )
+    cases = cvi_batch.similar(folder_of(tmp_path, {"a.jpg": jpeg(5)}) / "a.jpg", store, tmp_path / "s.html", count=3)
     assert [case["label"] for case in cases] == ["severe"] * 3
     assert show(tmp_path / "s.html").locator("figure").count() == 4
 
@@ -138,13 +130,9 @@ def test_settings_are_compared_split_by_split(show, store, tmp_path):
     for name, settings in (("a", {"scales": 50}), ("b", {"scales": 50, "vocabulary": 2})):
         cvi_batch.evaluate(store, tmp_path / name, repeats=2, settings=QUICK | settings, scheduler="sync")
     first, second = cvi_batch.compare([tmp_path / "a", tmp_path / "b"], tmp_path / "out")["rows"]
-    assert second["differences"]["accuracy"]["mean"] == pytest.approx(
-        second["accuracy"] - first["accuracy"], abs=1e-5
-    )
+    assert second["differences"]["accuracy"]["mean"] == pytest.approx(second["accuracy"] - first["accuracy"], abs=1e-5)
     assert show(tmp_path / "out/report.html").locator("tr").count() == 3
-    cvi_batch.evaluate(
-        store, tmp_path / "b", repeats=2, seed=1, settings=QUICK | {"scales": 50}, scheduler="sync"
-    )
+    cvi_batch.evaluate(store, tmp_path / "b", repeats=2, seed=1, settings=QUICK | {"scales": 50}, scheduler="sync")
     with pytest.raises(cvi_batch.InputError, match="splits"):
         cvi_batch.compare([tmp_path / "a", tmp_path / "b"], tmp_path / "out")
 

@@ -17,9 +17,7 @@ TABLE = "path,patient,label\nann-1.jpg,Ann,severe\nann-2.jpg,ann,severe\nbo.jpg,
 
 @pytest.fixture
 def run_both(score, tmp_path):
-    folder_of(
-        tmp_path / "in", {"ann-1.jpg": jpeg(5), "ann-2.jpg": jpeg(4), "bo.jpg": jpeg(1), "m.csv": TABLE}
-    )
+    folder_of(tmp_path / "in", {"ann-1.jpg": jpeg(5), "ann-2.jpg": jpeg(4), "bo.jpg": jpeg(1), "m.csv": TABLE})
 
     def run():
         cvi_batch.extract(tmp_path / "in/m.csv", tmp_path / "s", method="semantic", scheduler="sync")
@@ -32,11 +30,7 @@ def run_both(score, tmp_path):
 def everything(tmp_path):
     """All the text in the scores and the store."""
     tables = [pd.read_parquet(path).to_csv() for path in tmp_path.glob("out/**/*.parquet")]
-    plain = [
-        path.read_text()
-        for pattern in ("*.csv", "*.html", "*.json")
-        for path in tmp_path.glob(f"out/{pattern}")
-    ]
+    plain = [path.read_text() for pattern in ("*.csv", "*.html", "*.json") for path in tmp_path.glob(f"out/{pattern}")]
     data = xarray.open_zarr(tmp_path / "s", consolidated=False)
     return "".join(
         [
@@ -72,9 +66,7 @@ def test_a_forgotten_patient_is_gone_everywhere_and_stays_gone(run_both, tmp_pat
 
 def test_a_forgotten_photo_stays_gone_when_touched_or_renamed_but_a_new_one_is_graded(run_both, tmp_path):
     cvi_batch.forget([tmp_path / "out", tmp_path / "s"], image="bo.jpg")
-    folder_of(
-        tmp_path / "in", {"bo.jpg": jpeg(1), "again.jpg": jpeg(1), "m.csv": TABLE + "again.jpg,Bo,mild\n"}
-    )
+    folder_of(tmp_path / "in", {"bo.jpg": jpeg(1), "again.jpg": jpeg(1), "m.csv": TABLE + "again.jpg,Bo,mild\n"})
     assert run_both().passed_over == {"forgotten": 2}
     assert not re.search("bo.jpg|again.jpg", everything(tmp_path))
     folder_of(tmp_path / "in", {"bo.jpg": jpeg(5, 1)})

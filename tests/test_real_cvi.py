@@ -36,16 +36,12 @@ def test_grouped_accuracy_is_well_above_chance(data, tmp_path):
 
 def test_photos_dealt_at_random_into_the_folders_score_at_chance(root, tmp_path):
     photos = sorted(root.glob("imagedata/*/*.bmp"))
-    for n, (photo, other) in enumerate(
-        zip(photos, np.random.default_rng(0).permutation(photos), strict=True)
-    ):
+    for n, (photo, other) in enumerate(zip(photos, np.random.default_rng(0).permutation(photos), strict=True)):
         labels = root / "imagePatch-labels50" / photo.parent.name / f"{photo.stem}.txt"
         for folder, file in (("imagedata", photo), ("imagePatch-labels50", labels)):
             (target := tmp_path / "in" / folder / other.parent.name).mkdir(parents=True, exist_ok=True)
             (target / f"{n}{file.suffix}").symlink_to(file)
-    cvi_batch.extract(
-        tmp_path / "in", tmp_path / "s", method="semantic", settings={"scales": 50}, scheduler="sync"
-    )
+    cvi_batch.extract(tmp_path / "in", tmp_path / "s", method="semantic", settings={"scales": 50}, scheduler="sync")
     metrics = cvi_batch.evaluate(tmp_path / "s", tmp_path / "out", repeats=6, scheduler="sync")
     assert abs(metrics["kappa"]) < 0.1
     assert metrics["accuracy"] < metrics["majority_accuracy"] + 0.05

@@ -91,9 +91,7 @@ def test_a_worker_of_another_version_stops_the_run_before_any_work(cluster, scor
     assert not list(tmp_path.glob("out/parts/*"))
 
 
-@pytest.mark.parametrize(
-    ("source", "proof", "missing"), [("absent", None, "source"), (".", "absent", "output")]
-)
+@pytest.mark.parametrize(("source", "proof", "missing"), [("absent", None, "source"), (".", "absent", "output")])
 def test_a_worker_must_see_the_drivers_own_folders(tmp_path, source, proof, missing):
     with pytest.raises(InputError, match=f"cannot reach the {missing}"):
         Readiness(str(tmp_path / source), None, proof and str(tmp_path / proof))()

@@ -89,10 +89,7 @@ def test_a_manifest_on_s3_finds_its_photos(score, bucket, tmp_path):
 
 def test_a_store_on_s3_resumes_and_trains_the_same_model(drawn, model, bucket):
     for expected in (30, 0):
-        assert (
-            cvi_batch.extract(drawn, f"{bucket}/s.zarr", method="semantic", scheduler="sync").processed
-            == expected
-        )
+        assert cvi_batch.extract(drawn, f"{bucket}/s.zarr", method="semantic", scheduler="sync").processed == expected
     cvi_batch.train(f"{bucket}/s.zarr", f"{bucket}/model", settings=QUICK)
     assert files.read(f"{bucket}/model") == model.read_bytes()
 

@@ -20,9 +20,7 @@ def test_each_photo_gets_a_label_that_agrees_with_its_probabilities(score, tmp_p
     for row in rows:
         p = [float(row[f"p_{name}"]) for name in CLASSES]
         assert (sum(p), CLASSES[np.argmax(p)]) == (pytest.approx(1), row["label"])
-        assert sum(float(value) for name, value in row.items() if name.startswith("share_")) == pytest.approx(
-            1
-        )
+        assert sum(float(value) for name, value in row.items() if name.startswith("share_")) == pytest.approx(1)
     assert json.loads((tmp_path / "out/run.json").read_text())["processed"] == 5
 
 

@@ -83,9 +83,7 @@ def test_limits_reject_without_reading_and_a_new_limit_reads_again(score, tmp_pa
     bombs = {"a.zip": zipped(blanks, compression=zipfile.ZIP_DEFLATED), "b.tar.gz": tarred(blanks, "gz")}
     source = folder_of(tmp_path / "in", bombs | {"big.jpg": jpeg() + bytes(300_000), "wide.jpg": jpeg()})
     score(source, tmp_path / "out", limits={"file_bytes": 250_000, "pixels": 100_000})
-    refused = {
-        image for image, state in states(tmp_path / "out").items() if state == ("rejected", "too_large")
-    }
+    refused = {image for image, state in states(tmp_path / "out").items() if state == ("rejected", "too_large")}
     assert refused == {*bombs, "big.jpg", "wide.jpg"}
     assert len(scores(tmp_path / "out")) < 15
     score(source, tmp_path / "out")
@@ -155,9 +153,7 @@ def test_a_new_model_scores_again_and_keeps_the_history(score, store, tmp_path):
 
 
 def test_several_sources_feed_one_output_and_a_missing_one_is_an_error(model, tmp_path):
-    steps = "".join(
-        f"[[score]]\nsource = '{name}'\nout = 'out'\nmodel = '{model}'\n" for name in ("a", "gone", "b")
-    )
+    steps = "".join(f"[[score]]\nsource = '{name}'\nout = 'out'\nmodel = '{model}'\n" for name in ("a", "gone", "b"))
     folder_of(tmp_path, {"a/x.jpg": jpeg(5), "b/x.jpg": jpeg(1), "job.toml": steps})
     with pytest.raises(InputError, match="gone does not exist"):
         cvi_batch.run(tmp_path / "job.toml", scheduler="sync")

@@ -26,7 +26,13 @@ LOCAL_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # With every core busy, Dask's watch on itself comes out of the photos' time.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.scheduler.work-stealing": False,
     **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR.items()},
 }
 
@@ -47,24 +53,18 @@ Scheduler: TypeAlias = "str | Remote | Client"
 def check_scheduler(scheduler: Scheduler, workers: int | None) -> None:
     if isinstance(scheduler, Remote) and scheduler.tls:
         if not scheduler.address.startswith("tls://"):
-            raise InputError(
-                f"Certificates need a scheduler address that starts tls://, not '{scheduler.address}'."
-            )
+            raise InputError(f"Certificates need a scheduler address that starts tls://, not '{scheduler.address}'.")
         for name in ("ca.pem", "client.pem", "client.key"):
             if not os.access(Path(scheduler.tls, name), os.R_OK):
                 raise InputError(f"{Path(scheduler.tls, name)} cannot be read.")
     if isinstance(scheduler, str) and scheduler not in ("local", "sync") and ":" not in scheduler:
-        raise InputError(
-            f"The scheduler '{scheduler}' is not 'local', 'sync' or an address like tls://host:8786."
-        )
+        raise InputError(f"The scheduler '{scheduler}' is not 'local', 'sync' or an address like tls://host:8786.")
     if workers is not None and workers < 1:
         raise InputError("The number of workers must be at least 1.")
 
 
 @contextmanager
-def connect(
-    scheduler: Scheduler, workers: int | None, tasks: int, ready: Callable[[], None]
-) -> Iterator[Runner]:
+def connect(scheduler: Scheduler, workers: int | None, tasks: int, ready: Callable[[], None]) -> Iterator[Runner]:
     """Somewhere to run `tasks` tasks. Workers that we did not start must each pass `ready` first."""
     if scheduler == "sync" or not tasks:
         yield SyncRunner()
@@ -87,15 +87,9 @@ def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
         return
     address, security = scheduler.address, None
     if scheduler.tls:
-        ca, certificate, key = (
-            str(Path(scheduler.tls, name)) for name in ("ca.pem", "client.pem", "client.key")
-        )
-        security = Security(
-            tls_ca_file=ca, tls_client_cert=certificate, tls_client_key=key, require_encryption=True
-        )
-    elif not address.startswith("tls://") and not any(
-        host in address for host in (LOOPBACK, "localhost", "[::1]")
-    ):
+        ca, certificate, key = (str(Path(scheduler.tls, name)) for name in ("ca.pem", "client.pem", "client.key"))
+        security = Security(tls_ca_file=ca, tls_client_cert=certificate, tls_client_key=key, require_encryption=True)
+    elif not address.startswith("tls://") and not any(host in address for host in (LOOPBACK, "localhost", "[::1]")):
         log.warning("%s has no TLS, so file names and patient ids cross the network in the clear.", address)
     try:
         client = Client(address, security=security, set_as_default=False)

@@ -22,9 +22,7 @@ class Batch(Generic[T]):
 
 
 def batches_of(items: Sequence[T], size: int) -> list[Batch[T]]:
-    return [
-        Batch(number, items[start : start + size]) for number, start in enumerate(range(0, len(items), size))
-    ]
+    return [Batch(number, items[start : start + size]) for number, start in enumerate(range(0, len(items), size))]
 
 
 def fan_out(
@@ -52,9 +50,7 @@ def fan_out(
 
 def _isolate(runner: Runner, task: Callable[[Batch[T]], R], batch: Batch[T], blame: Blame[T]) -> Batch[T]:
     items, start = [], time.monotonic()
-    for alone, results in runner.run(
-        task, [Batch(batch.number, [item], trial=True) for item in batch.items], 1
-    ):
+    for alone, results in runner.run(task, [Batch(batch.number, [item], trial=True) for item in batch.items], 1):
         items.append(alone.items[0] if results else blame(alone.items[0], time.monotonic() - start))
         start = time.monotonic()
     return replace(batch, items=items)

@@ -57,9 +57,7 @@ def _partitions(batches: Sequence[Any], shared: Shared) -> list[Any]:
     node = dask.delayed(shared, name=f"task-{shared.token}", traverse=False)
     # A batch that is run again must not be taken for the one that failed.
     sequence = [_Fresh(batch) for batch in batches]
-    return (
-        dask.bag.from_sequence(sequence, partition_size=1).map(_unwrap, node).to_delayed(optimize_graph=False)
-    )
+    return dask.bag.from_sequence(sequence, partition_size=1).map(_unwrap, node).to_delayed(optimize_graph=False)
 
 
 class _Fresh:
@@ -88,9 +86,7 @@ class ChildRunner:
 
     def run(self, task: Callable[[Any], Any], batches: Sequence[Any], wave: int) -> Outcomes:
         for batch in batches:
-            self.pool = self.pool or ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), self.initializer
-            )
+            self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), self.initializer)
             try:
                 results = [self.pool.submit(_apply, batch, Shared(task)).result()]
             except BrokenExecutor:
@@ -117,9 +113,7 @@ class ClusterRunner:
             raise Unavailable(f"The cluster has had no workers for {PATIENCE} seconds.") from error
         answers = self.client.run(asyncio.to_thread, self.ready, on_error="return")
         # One that has just left is no fault.
-        faults = {
-            address: fault for address, fault in answers.items() if fault and not isinstance(fault, OSError)
-        }
+        faults = {address: fault for address, fault in answers.items() if fault and not isinstance(fault, OSError)}
         if faults:
             raise InputError(
                 " ".join(f"The worker {address} is not ready: {fault}" for address, fault in faults.items())

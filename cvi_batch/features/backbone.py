@@ -5,6 +5,8 @@ picture's patches can be run, so it pays only for the patches that it needs, too
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -21,9 +23,7 @@ class Backbone:
     def __init__(self, weights: Weights, quantised: bool = True) -> None:
         self.weights, self.quantised = weights, quantised
         self._sessions: dict[int, Any] = {}
-        filters = (
-            weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0) / SPREAD[:, None]
-        )
+        filters = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0) / SPREAD[:, None]
         self._filters = filters.reshape(-1, WIDTH).astype(np.float32)
         bias = weights["embeddings.patch_embeddings.projection.bias"] - MEAN @ filters.sum((0, 1))
         table = weights["embeddings.position_embeddings"][0]
@@ -43,14 +43,13 @@ class Backbone:
         """
         rows, columns = wanted.shape
         patches = pixels.reshape(rows, PATCH, columns, 3 * PATCH).swapaxes(1, 2)[wanted]
-        return patches.reshape(len(patches), -1), self._positions(rows, columns).reshape(
-            rows, columns, WIDTH
-        )[wanted]
+        return patches.reshape(len(patches), -1), self._positions(rows, columns).reshape(rows, columns, WIDTH)[wanted]
 
     def embed(self, pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The class token, then a token for each wanted patch."""
         patches, positions = self.inputs(pixels, wanted)
-        return np.vstack([self._first, patches.astype(np.float32) @ self._filters + positions])
+        positions += patches.astype(np.float32) @ self._filters
+        return np.vstack([self._first, positions])
 
     def blocks(self, pixels: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """The tokens after each block in turn. Stop when deep enough."""
@@ -72,14 +71,24 @@ def _normalised(tokens: np.ndarray) -> np.ndarray:
     return centred / np.sqrt(np.einsum("nd,nd->n", centred, centred) / np.float32(WIDTH))[:, None]
 
 
+@cache
+def _share_one_arena() -> None:
+    """Twelve arenas would each keep their own peak, and each come to the processor's cache cold."""
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(Exception):  # the user's program has registered its own, which will do
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+
+
 def _session(graph: bytes) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = (
-        False  # twelve arenas would each keep their peak
-    )
+    options.enable_mem_pattern = False  # it would keep a plan for every count of tokens
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    _share_one_arena()
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
@@ -118,9 +127,7 @@ def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
 
     def node(kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else f"c{len(nodes)}_{k}" for k, value in enumerate(inputs)]
-        constants.extend(
-            numpy_helper.from_array(v, n) for v, n in zip(inputs, names, strict=True) if v is not n
-        )
+        constants.extend(numpy_helper.from_array(v, n) for v, n in zip(inputs, names, strict=True) if v is not n)
         nodes.append(helper.make_node(kind, names, [f"t{len(nodes)}"], domain=domain, **attributes))
         return nodes[-1].output[0]
 
@@ -135,14 +142,10 @@ def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
 
     *qkv, dense, up, down = block_layers(weights, block, quantised)
     x = normalised("tokens")
-    attended = node(
-        "MultiHeadAttention", *(linear(x, part) for part in qkv), domain="com.microsoft", num_heads=HEADS
-    )
+    attended = node("MultiHeadAttention", *(linear(x, part) for part in qkv), domain="com.microsoft", num_heads=HEADS)
     x = node("Add", "tokens", linear(attended, dense))
     out = node("Add", x, linear(node("Gelu", linear(normalised(x), up), domain="com.microsoft"), down))
-    ends = [
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", WIDTH])] for name in ("tokens", out)
-    ]
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", WIDTH])] for name in ("tokens", out)]
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph(nodes, f"block{block}", ends[0], ends[1], constants)
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()

@@ -32,8 +32,7 @@ class TorchBackbone(Backbone):
             return None if array is None else torch.tensor(array, dtype=torch.float32, device=device)
 
         self._layers = [
-            [tuple(map(moved, layer)) for layer in block_layers(weights, block, True)]
-            for block in range(BLOCKS)
+            [tuple(map(moved, layer)) for layer in block_layers(weights, block, True)] for block in range(BLOCKS)
         ]
         self._embedding = moved(self._filters), moved(self._first)
 
@@ -90,9 +89,7 @@ class TorchBackbone(Backbone):
                 x = (
                     x
                     + linear(
-                        scaled_dot_product_attention(query, key, value, real[:, None, None])
-                        .transpose(1, 2)
-                        .flatten(2),
+                        scaled_dot_product_attention(query, key, value, real[:, None, None]).transpose(1, 2).flatten(2),
                         dense,
                     )[0]
                 )

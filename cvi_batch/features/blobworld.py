@@ -33,15 +33,14 @@ def texture_at(dx: np.ndarray, dy: np.ndarray, sigma: float) -> np.ndarray:
     total, gap = xx + yy, np.sqrt((xx - yy) ** 2 + 4 * xy**2)
     angle = np.arctan2(2 * xy, xx - yy) / 2
     nx, ny, taps = np.cos(angle), np.sin(angle), _taps(sigma)
-    either_way = _absolute_sums(*(np.pad(d, len(taps) // 2, "symmetric") for d in (dx, dy)), nx, ny, taps)
+    padded = [np.pad(d, len(taps) // 2, "symmetric") for d in (dx, dy)]
+    either_way = _absolute_sums(padded[0], padded[1], nx, ny, taps)
     one_way = np.abs(_blur(dx, sigma) * nx + _blur(dy, sigma) * ny)
     return np.stack([2 * np.sqrt(total), 2 * gap / (total + gap + 1e-12), one_way / (either_way + 1e-9)])
 
 
 @kernel
-def _absolute_sums(
-    dx: np.ndarray, dy: np.ndarray, nx: np.ndarray, ny: np.ndarray, taps: np.ndarray
-) -> np.ndarray:
+def _absolute_sums(dx: np.ndarray, dy: np.ndarray, nx: np.ndarray, ny: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Each pixel has its own direction, so this sum does not separate."""
     sums = np.zeros_like(nx)
     for y in range(len(nx)):
@@ -56,7 +55,7 @@ def _absolute_sums(
 
 def texture(lightness: np.ndarray) -> np.ndarray:
     """Contrast, anisotropy and polarity, each pixel's at the first scale where its polarity has settled."""
-    dy, dx = np.gradient(lightness.astype(np.float32))
+    dy, dx = np.array(np.gradient(lightness.astype(np.float32)))
     scales = np.array([texture_at(dx, dy, sigma) for sigma in SIGMAS])
     smoothed = np.array([_blur(scale[2], 2 * sigma) for scale, sigma in zip(scales, SIGMAS, strict=True)])
     settled = np.abs(np.diff(smoothed, axis=0)) <= 0.02

@@ -10,9 +10,7 @@ DIRECTIONS = {0: (0, 1), 45: (1, 1), 90: (1, 0), 135: (1, -1)}  # (down, right)
 WAVELENGTHS, BOXES = (4, 8, 16), (2, 4, 8, 16, 32)
 NAMES = {
     "cooccurrence": [
-        f"co_{name}_{angle}"
-        for angle in DIRECTIONS
-        for name in ("energy", "entropy", "contrast", "homogeneity")
+        f"co_{name}_{angle}" for angle in DIRECTIONS for name in ("energy", "entropy", "contrast", "homogeneity")
     ],
     "fractal": ["fractal_dimension"],
     "gabor": [
@@ -30,9 +28,9 @@ def _blocks(picture: np.ndarray) -> np.ndarray:
 
 
 def _counts(codes: np.ndarray, bins: int) -> np.ndarray:
-    return np.bincount(
-        (codes.reshape(16, -1) + bins * np.arange(16)[:, None]).ravel(), minlength=16 * bins
-    ).reshape(16, bins)
+    return np.bincount((codes.reshape(16, -1) + bins * np.arange(16)[:, None]).ravel(), minlength=16 * bins).reshape(
+        16, bins
+    )
 
 
 def cooccurrence(grey: np.ndarray) -> np.ndarray:
@@ -89,9 +87,7 @@ def gabor(grey: np.ndarray) -> np.ndarray:
             return 0.0
         return cv2.sepFilter2D(picture, -1, across.copy(), down.copy(), borderType=cv2.BORDER_REFLECT)
 
-    for across, down in (
-        _gabor_taps(wavelength, angle) for wavelength in WAVELENGTHS for angle in DIRECTIONS
-    ):
+    for across, down in (_gabor_taps(wavelength, angle) for wavelength in WAVELENGTHS for angle in DIRECTIONS):
         real = filtered(across.real, down.real) - filtered(across.imag, down.imag)
         imaginary = filtered(across.real, down.imag) + filtered(across.imag, down.real)
         magnitude = _blocks(np.sqrt(real * real + imaginary * imaginary)).reshape(16, -1)

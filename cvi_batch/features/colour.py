@@ -29,10 +29,11 @@ def _statistics(rgb: np.ndarray, ycc: np.ndarray, boxes: np.ndarray) -> np.ndarr
         area = (right - left) * (bottom - top)
         for c in range(6):
             histogram = counts[c]
-            total = square = np.int64(0)
+            narrow_total = narrow_square = np.int32(0)  # 32 bits hold patches of up to 180 px, and vectorise better
             for level in range(256):
-                total += np.int32(histogram[level] * level)
-                square += np.int32(histogram[level] * level * level)
+                narrow_total = np.int32(narrow_total + histogram[level] * level)
+                narrow_square = np.int32(narrow_square + histogram[level] * level * level)
+            total, square = np.int64(narrow_total), np.int64(narrow_square)
             out[n, 3 * c] = total / area
             out[n, 3 * c + 1] = _median(histogram, area, int(total // area))
             out[n, 3 * c + 2] = (square * area - total * total) / (area * area)

@@ -41,9 +41,9 @@ def intensity(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
     """8 x 8 means of 3 px cells. It is not scaled, since brightness is what the other descriptors lack."""
     offsets = 3 * np.arange(8) - 10
     x, y = points.T[..., None, None]
-    return cv2.blur(grey.astype(np.float32), (3, 3))[y + offsets[:, None], x + offsets].reshape(
-        len(points), 64
-    ) / (8 * 255)
+    return cv2.blur(grey.astype(np.float32), (3, 3))[y + offsets[:, None], x + offsets].reshape(len(points), 64) / (
+        8 * 255
+    )
 
 
 @cache
@@ -63,9 +63,7 @@ def liop(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
     grey, strides = grey.astype(np.float32), np.array([1, grey.shape[1]])
     centres = points @ strides
     values = grey.ravel()[centres[:, None] + disc @ strides]
-    return unit(
-        _patterns(grey.ravel(), grey.shape[1], centres, values, np.argsort(values), corners @ strides, shares)
-    )
+    return unit(_patterns(grey.ravel(), grey.shape[1], centres, values, np.argsort(values), corners @ strides, shares))
 
 
 @exact_kernel

@@ -5,9 +5,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-Detector = Literal[
-    "dog", "hessian", "hessian-laplace", "harris-laplace", "multiscale-hessian", "multiscale-harris"
-]
+Detector = Literal["dog", "hessian", "hessian-laplace", "harris-laplace", "multiscale-hessian", "multiscale-harris"]
 SIGMAS = 1.6 * 2 ** (np.arange(-1, 9) / 3)
 
 
@@ -31,9 +29,7 @@ def detect(grey: np.ndarray, detector: Detector) -> np.ndarray:
     if detector in ("dog", "hessian"):
         peaks &= response[1:-1] > np.maximum(highest[:-2], highest[2:])
     elif detector.endswith("laplace"):
-        laplacian = np.abs(
-            [cv2.Laplacian(level, -1) * sigma**2 for level, sigma in zip(levels, SIGMAS, strict=True)]
-        )
+        laplacian = np.abs([cv2.Laplacian(level, -1) * sigma**2 for level, sigma in zip(levels, SIGMAS, strict=True)])
         peaks &= laplacian[1:-1] > np.maximum(laplacian[:-2], laplacian[2:])
     level, y, x = np.nonzero(peaks)
     return np.column_stack([x, y, sigmas[level + 1]])[np.argsort(-response[1:-1][peaks], kind="stable")]

@@ -48,12 +48,13 @@ def _accumulate(kinds: np.ndarray, magnitude: np.ndarray, boxes: np.ndarray) -> 
     out = np.zeros((len(boxes), 6), np.float32)
     for n, (left, top, right, bottom) in enumerate(boxes):
         across, down = (right - left) // 2, (bottom - top) // 2
+        wins = 0  # five counters of twelve bits in one word, which needs no branch and no memory
         for y in range(down):
             row = kinds[top + 2 * y, left:right]
             for x in range(across):
-                if row[2 * x] < 5:
-                    out[n, row[2 * x]] += 1
-        out[n] /= across * down
+                wins += 1 << (12 * row[2 * x])
+        for kind in range(5):
+            out[n, kind] = (wins >> (12 * kind) & 4095) / (across * down)
         total = np.float32(0)
         for y in range(top, bottom):
             row = magnitude[y, left:right]

@@ -18,12 +18,12 @@ NAMES = [
 
 
 def gradient(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    means = []
+    means, halved = [], boxes // 2
     for channel in cv2.split(cv2.cvtColor(cv2.pyrDown(pixels), cv2.COLOR_RGB2YCrCb))[:2]:
         finer = channel.astype(np.float32)
         for sigma in SIGMAS:
             coarser = cv2.GaussianBlur(finer, (2 * round(2.5 * sigma) + 1,) * 2, sigma)
-            means.append(_steps(finer - coarser, boxes // 2))
+            means.append(_steps(finer - coarser, halved))
             finer = coarser
     return np.hstack(means)
 

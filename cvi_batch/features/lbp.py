@@ -18,12 +18,23 @@ def lbp(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     padded = np.pad(grey, max(RADII)).astype(np.float64)
     angles = np.arange(8) * np.pi / 4
     circle = np.stack([-np.sin(angles), np.cos(angles)], axis=1)
-    inner, outer = (_patterns(padded, max(RADII), np.round(radius * circle, 5)) for radius in RADII)
+    spans = _spans(boxes, len(grey))
+    inner, outer = (_patterns(padded, max(RADII), np.round(radius * circle, 5), spans) for radius in RADII)
     return _shares(_pair(inner, outer, _UNIFORM), boxes)
 
 
+@kernel
+def _spans(boxes: np.ndarray, height: int) -> np.ndarray:
+    """For each row of pixels, the columns that any box covers."""
+    spans = np.zeros((height, 2), np.int64)
+    for left, top, right, bottom in boxes:
+        for y in range(top, bottom):
+            spans[y] = min(spans[y, 0], left) if spans[y, 1] else left, max(spans[y, 1], right)
+    return spans
+
+
 @exact_kernel
-def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray) -> np.ndarray:
+def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Ties are common on skin, so this interpolates in scikit-image's order of operations."""
     height, width = padded.shape[0] - 2 * margin, padded.shape[1] - 2 * margin
     patterns = np.zeros((height, width), np.uint8)
@@ -31,16 +42,17 @@ def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray) -> np.ndarra
     for k in range(8):
         across[k] = (np.arange(width) + offsets[k, 1]) % 1
     for y in range(height):
-        centre, out = padded[y + margin, margin:], patterns[y]
+        start, count = spans[y, 0], spans[y, 1] - spans[y, 0]
+        centre, out = padded[y + margin, margin + start :], patterns[y, start:]
         for k in range(8):
-            row, column = int(np.floor(offsets[k, 0])) + y + margin, int(np.floor(offsets[k, 1])) + margin
+            row, column = int(np.floor(offsets[k, 0])) + y + margin, int(np.floor(offsets[k, 1])) + margin + start
             upper, bit = padded[row, column:], np.uint8(1 << k)
             if k % 2 == 0:
-                for x in range(width):
+                for x in range(count):
                     out[x] |= bit * (upper[x] >= centre[x])
                 continue
-            lower, down, right = padded[row + 1, column:], (y + offsets[k, 0]) % 1, across[k]
-            for x in range(width):
+            lower, down, right = padded[row + 1, column:], (y + offsets[k, 0]) % 1, across[k, start:]
+            for x in range(count):
                 top = (1 - right[x]) * upper[x] + right[x] * upper[x + 1]
                 bottom = (1 - right[x]) * lower[x] + right[x] * lower[x + 1]
                 out[x] |= bit * ((1 - down) * top + down * bottom >= centre[x])

@@ -15,15 +15,31 @@ NAMES = [f"sift_{statistic}_{45 * k}" for statistic in ("mean", "variance") for 
 REACH = 12  # px from a descriptor's centre to the last pixel with any weight
 TAPS = 2 * STEP
 _OFFSETS = (np.arange(4)[:, None] * STEP + np.arange(TAPS) - REACH) / STEP
-_WEIGHTS = ((1 - np.abs(_OFFSETS + 1.5 - np.arange(4)[:, None])) * np.exp(-(_OFFSETS**2) / 8)).astype(
-    np.float32
-)
+_WEIGHTS = ((1 - np.abs(_OFFSETS + 1.5 - np.arange(4)[:, None])) * np.exp(-(_OFFSETS**2) / 8)).astype(np.float32)
+_A1, _A3, _A5, _A7 = (np.array([0.99978784, -0.32580840, 0.15557865, -0.04432656]) * 4 / np.pi).astype(np.float32)
 
 
 def _gradients(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), np.sqrt(1.6**2 - 0.5**2))
-    dx, dy = smooth[1:-1, 2:] - smooth[1:-1, :-2], smooth[:-2, 1:-1] - smooth[2:, 1:-1]
-    return cv2.cartToPolar(dx, dy, angleInDegrees=True)
+    return _polar(smooth)
+
+
+@kernel
+def _polar(smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each inner pixel's gradient, as a length and eighths of a turn, by OpenCV's polynomial for the arctangent."""
+    magnitude = np.empty((smooth.shape[0] - 2, smooth.shape[1] - 2), np.float32)
+    angle, zero = np.empty_like(magnitude), np.float32(0)
+    for y in range(len(angle)):
+        above, row, below, lengths, turns = smooth[y, 1:], smooth[y + 1], smooth[y + 2, 1:], magnitude[y], angle[y]
+        for x in range(len(turns)):
+            dx, dy = row[x + 2] - row[x], above[x] - below[x]
+            ratio = min(abs(dx), abs(dy)) / (max(abs(dx), abs(dy)) + np.float32(2.2e-16))
+            square = ratio * ratio
+            turn = ratio * (_A1 + square * (_A3 + square * (_A5 + square * _A7)))
+            turn = turn if abs(dx) >= abs(dy) else np.float32(2) - turn
+            turn = np.float32(4) - turn if dx < zero else turn
+            lengths[x], turns[x] = np.sqrt(dx * dx + dy * dy), np.float32(8) - turn if dy < zero else turn
+    return magnitude, angle
 
 
 def sift(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -68,6 +84,7 @@ def _moments(
     window, margin = 2 * REACH + 1, REACH - STEP // 2
     length = 8 * (columns * STEP + 2 * margin)
     planes = np.zeros((window, length), np.float32)  # a ring of pixel rows, split by orientation
+    flat = planes.ravel()
     strips = np.empty((4, length), np.float32)
     cells = np.empty((length // 8, 32), np.float32)
     descriptor = np.empty(128, np.float32)
@@ -85,12 +102,16 @@ def _moments(
         filled = row * STEP + window
         start, stop = places[0] * STEP, places[-1] * STEP + window
         for cell in range(4):
-            strip = strips[cell, 8 * start : 8 * stop]
-            strip[:] = 0
-            for tap in range(TAPS):
-                plane, weight = planes[((row + cell) * STEP + tap) % window, 8 * start :], weights[cell, tap]
-                for i in range(len(strip)):
-                    strip[i] += weight * plane[i]
+            # The taps of one cell lie side by side in the ring, which is a whole number of cells long.
+            strip, first = strips[cell, 8 * start : 8 * stop], (row + cell) * STEP % window
+            second, w = (first + STEP) % window, weights[cell]
+            upper, lower = flat[first * length + 8 * start :], flat[second * length + 8 * start :]
+            a, b, c, d, e = upper, upper[length:], upper[2 * length :], upper[3 * length :], upper[4 * length :]
+            f, g, h, j, m = lower, lower[length:], lower[2 * length :], lower[3 * length :], lower[4 * length :]
+            for i in range(len(strip)):
+                strip[i] = (w[0] * a[i] + w[1] * b[i] + w[2] * c[i] + w[3] * d[i] + w[4] * e[i]) + (
+                    w[5] * f[i] + w[6] * g[i] + w[7] * h[i] + w[8] * j[i] + w[9] * m[i]
+                )
             for x in range(stop - start):
                 for k in range(8):
                     cells[start + x, 8 * cell + k] = strip[8 * x + k]
@@ -119,7 +140,7 @@ def _moments(
 def _split(magnitude: np.ndarray, angle: np.ndarray, plane: np.ndarray) -> None:
     """Share each gradient between its two nearest orientations."""
     for x in range(len(angle)):
-        place = angle[x] * np.float32(8 / 360)
+        place = angle[x]
         lower = int(place)
         upper_share = magnitude[x] * (place - np.float32(lower))
         plane[np.uint64(8 * x + (lower & 7))] = magnitude[x] - upper_share

@@ -31,9 +31,7 @@ def backdrop(rng: np.random.Generator, shape: Shape) -> np.ndarray:
 
 def _colour(rng: np.random.Generator) -> np.ndarray:
     """Rooms are mostly grey, wooden or muted."""
-    hue = (np.ones(3), np.array([1, 0.75, 0.55]) ** rng.uniform(0.3, 1.5), rng.uniform(0.2, 1, 3))[
-        rng.integers(3)
-    ]
+    hue = (np.ones(3), np.array([1, 0.75, 0.55]) ** rng.uniform(0.3, 1.5), rng.uniform(0.2, 1, 3))[rng.integers(3)]
     return (hue * rng.uniform(25, 255) * rng.uniform(0.95, 1.05, 3)).astype(np.float32)
 
 
@@ -46,9 +44,7 @@ def _wall(rng: np.random.Generator, shape: Shape) -> np.ndarray:
 
 
 def _cloth(rng: np.random.Generator, shape: Shape) -> np.ndarray:
-    folds = np.abs(
-        noise(rng, shape, max(shape) / rng.uniform(2, 8)) + 0.3 * noise(rng, shape, max(shape) / 15)
-    )
+    folds = np.abs(noise(rng, shape, max(shape) / rng.uniform(2, 8)) + 0.3 * noise(rng, shape, max(shape) / 15))
     light = 0.75 + 0.25 * np.tanh(3 * folds) + rng.uniform(0, 0.05) * noise(rng, shape, 2)
     return light[..., None] * _colour(rng) * 1.1
 

@@ -42,6 +42,8 @@ def place(pixels: np.ndarray, mask: np.ndarray) -> Canvas:
 
     def framed(picture: np.ndarray) -> np.ndarray:
         crop = resize(picture[top : top + height, left : left + width], (fitted, HEIGHT))
+        if fitted == WIDTH:
+            return np.ascontiguousarray(crop)
         canvas = np.zeros((HEIGHT, WIDTH, *picture.shape[2:]), picture.dtype)
         canvas[:, margin : margin + fitted] = crop
         return canvas

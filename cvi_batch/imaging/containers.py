@@ -9,11 +9,7 @@ HOLE = bytes(256)  # compressed pixels never hold so many zeros in a row
 
 def is_heic(data: bytes) -> bool:
     brands = data[8 : min(int.from_bytes(data[:4]), 256)]
-    return (
-        data[4:8] == b"ftyp"
-        and b"avi" not in brands
-        and any(brand in brands for brand in (b"hei", b"hev", b"mif1"))
-    )
+    return data[4:8] == b"ftyp" and b"avi" not in brands and any(brand in brands for brand in (b"hei", b"hev", b"mif1"))
 
 
 def check_boxes(data: bytes, metadata: Sequence[bytes]) -> None:
@@ -24,9 +20,7 @@ def check_boxes(data: bytes, metadata: Sequence[bytes]) -> None:
         size = int.from_bytes(data[place + 8 : place + 16]) if size == 1 else size or len(data) - place
         if kind in (b"mdat", b"meta") and place + size > len(data):
             raise damaged("it ends early")
-        if kind == b"mdat" and data.count(HOLE, place, place + size) > sum(
-            part.count(HOLE) for part in metadata
-        ):
+        if kind == b"mdat" and data.count(HOLE, place, place + size) > sum(part.count(HOLE) for part in metadata):
             raise damaged("part of it is blank")
         place += max(size, 8)
 

@@ -61,9 +61,7 @@ def _reader(data: bytes) -> Callable[[bytes, int, float], tuple[Image.Image, dic
 
 def _check_size(size: tuple[int, int], most_pixels: float) -> None:
     if size[0] * size[1] > most_pixels:
-        raise Rejected(
-            "too_large", f"The photo is {size[0]} x {size[1]} px. The limit is {most_pixels:,.0f} pixels."
-        )
+        raise Rejected("too_large", f"The photo is {size[0]} x {size[1]} px. The limit is {most_pixels:,.0f} pixels.")
 
 
 def _about(image: Image.Image) -> dict:
@@ -148,9 +146,7 @@ def _srgb(image: Image.Image, info: dict, orientation: int) -> Photo:
     if alpha is not None:
         image = image.convert("RGB")
     transform = _to_srgb(profile, image.mode) if (profile := info.get("icc_profile")) else None
-    pixels = np.array(
-        transform.apply(image) if transform else image if image.mode == "RGB" else image.convert("RGB")
-    )
+    pixels = np.array(transform.apply(image) if transform else image if image.mode == "RGB" else image.convert("RGB"))
     if not transform and info.get("color_primaries") == DISPLAY_P3:
         linear = cv2.transform((pixels / np.float32(255)) ** 2.2, P3_TO_SRGB)
         pixels = np.rint(255 * linear.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)

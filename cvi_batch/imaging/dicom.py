@@ -15,9 +15,7 @@ def read_dicom(data: bytes, check_size: Callable[[tuple[int, int]], None]) -> tu
         import pydicom
         from pydicom import pixels
     except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "This is a DICOM file. Install cvi-batch with its dicom extra to read it."
-        ) from None
+        raise ModuleNotFoundError("This is a DICOM file. Install cvi-batch with its dicom extra to read it.") from None
 
     file = pydicom.dcmread(io.BytesIO(data))
     if "PixelData" not in file:
@@ -25,9 +23,7 @@ def read_dicom(data: bytes, check_size: Callable[[tuple[int, int]], None]) -> tu
     check_size((file.Columns, file.Rows))
     if file.file_meta.TransferSyntaxUID == pydicom.uid.JPEGBaseline8Bit:  # pydicom's decoders hide damage
         decode_jpeg(
-            next(
-                pydicom.encaps.generate_frames(file.PixelData, number_of_frames=file.get("NumberOfFrames", 1))
-            ),
+            next(pydicom.encaps.generate_frames(file.PixelData, number_of_frames=file.get("NumberOfFrames", 1))),
             (1, 1),
             "RGB",
         )

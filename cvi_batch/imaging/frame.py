@@ -92,7 +92,5 @@ def _sample(picture: np.ndarray, affine: np.ndarray, size: np.ndarray, times: in
     """Warp `times` too large and average down, so that sharpness does not depend on the angle."""
     affine = affine * times
     affine[:, 2] += affine[:, :2].sum(1) / 2 - 0.5  # OpenCV counts from the centre of the first pixel
-    large = cv2.warpAffine(
-        picture, affine, (size * times).tolist(), flags=cv2.INTER_LINEAR, borderMode=border
-    )
+    large = cv2.warpAffine(picture, affine, (size * times).tolist(), flags=cv2.INTER_LINEAR, borderMode=border)
     return cv2.resize(large, size.tolist(), interpolation=cv2.INTER_AREA)

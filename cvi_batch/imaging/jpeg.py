@@ -56,9 +56,7 @@ def _check_detail_scans(data: bytes, place: int) -> None:
         first_and_last = data[place + length - 1 : place + length + 1]
         end = data.find(b"\xff\xda", place + 2) if first_and_last != b"\x00\x3f" else place
         stop = data.find(END_OF_IMAGE, place) if end != place else place
-        if first_and_last[:1] != b"\0" and bytes(256) in data[place : end if 0 < end < stop else stop].rstrip(
-            b"\0"
-        ):
+        if first_and_last[:1] != b"\0" and bytes(256) in data[place : end if 0 < end < stop else stop].rstrip(b"\0"):
             raise damaged("part of it is blank")
         if not place < end < stop:
             return

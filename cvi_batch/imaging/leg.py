@@ -22,7 +22,7 @@ def leg_mask(photo: Photo) -> np.ndarray:
         return _one_leg(photo.mask)
     cut = _cut_out(photo.pixels)
     mask = _one_leg(_foreground(photo.pixels) if cut is None else cut)
-    red, green, blue = cv2.mean(photo.pixels, mask.view(np.uint8))[:3]
+    red, green, blue = cv2.mean(photo.pixels[::4], mask[::4].view(np.uint8))[:3]
     # Loose enough for a strong colour cast: it only keeps out what no skin could be.
     if max(green, blue) > 1.25 * red or red > 3 * green or max(red, green, blue) - min(red, green, blue) < 1:
         raise Rejected("no_leg", NO_LEG)

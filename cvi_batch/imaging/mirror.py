@@ -11,11 +11,14 @@ def mirror_outwards(pixels: np.ndarray, mask: np.ndarray, fill: int) -> np.ndarr
     height, width = mask.shape
     out = pixels.copy()
     for y in range(height):
-        inside = np.flatnonzero(mask[y])
-        if not len(inside):
+        first, last = 0, width - 1
+        while first < width and not mask[y, first]:
+            first += 1
+        if first == width:
             out[y] = fill
             continue
-        first, last = inside[0], inside[-1]
+        while not mask[y, last]:
+            last -= 1
         row = out[y].reshape(-1)
         for x in range(first + 1, last):  # a notch takes the colour to its left
             if not mask[y, x]:

@@ -67,9 +67,7 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     shrinking = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
     # Halving is the same average as any other reduction, and many times quicker.
     while (
-        pixels.shape[1] >= 2 * size[0]
-        and pixels.shape[0] >= 2 * size[1]
-        and not any(n % 2 for n in pixels.shape[:2])
+        pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1] and not any(n % 2 for n in pixels.shape[:2])
     ):
         pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)

@@ -19,7 +19,7 @@ def check_size(pixels: float) -> None:
 
 def check_light(colours: np.ndarray) -> None:
     """Judged by the brightest parts, since dark skin in good light still has highlights."""
-    if np.quantile(colours.max(-1), 0.98) < DARKEST:
+    if (np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2]) >= DARKEST).mean() < 0.02:
         raise Rejected(*TOO_DARK)
 
 
@@ -34,9 +34,7 @@ def sharpness(pixels: np.ndarray) -> float:
         smooth = cv2.GaussianBlur(grey, (0, 0), sigma)
         steps = np.abs(smooth[1::2, :-1:2] - smooth[1::2, 1::2])
         steps += np.abs(smooth[:-1:2, 1::2] - smooth[1::2, 1::2])
-        strengths.append(
-            np.partition(steps, -(strongest := steps.size // 200 + 1), axis=None)[-strongest:].mean()
-        )
+        strengths.append(np.partition(steps, -(strongest := steps.size // 200 + 1), axis=None)[-strongest:].mean())
     return float(strengths[0] / max(strengths[1], 1e-3))
 
 
@@ -47,7 +45,5 @@ def check_focus(pixels: np.ndarray) -> None:
 
 def typology_angle(colour: np.ndarray) -> float:
     """The individual typology angle of an sRGB colour, in degrees. Brown and dark skin lie below 10."""
-    lightness, _, yellow = cv2.cvtColor(
-        (colour / 255).astype(np.float32).reshape(1, 1, 3), cv2.COLOR_RGB2Lab
-    )[0, 0]
+    lightness, _, yellow = cv2.cvtColor((colour / 255).astype(np.float32).reshape(1, 1, 3), cv2.COLOR_RGB2Lab)[0, 0]
     return float(np.degrees(np.arctan2(lightness - 50, max(yellow, 8))))

@@ -17,9 +17,7 @@ class Scene:
     marks: np.ndarray  # the leg's painted labels, moved with it
 
 
-def compose(
-    leg: Scene, rng: np.random.Generator, side: int, *, harsh: bool = True, cut_out: bool = True
-) -> Scene:
+def compose(leg: Scene, rng: np.random.Generator, side: int, *, harsh: bool = True, cut_out: bool = True) -> Scene:
     """The leg in another place, pose and light, as a camera would record it.
 
     A `harsh` scene also changes the skin, and may be a close-up or show two legs. A leg that is not
@@ -39,9 +37,7 @@ def compose(
     shape = (side, int(side * aspect))[:: rng.choice([1, -1])]
     scene, mask, marks = backdrop(rng, shape), np.zeros(shape, bool), np.zeros(shape, np.uint8)
     # A cut-out's outermost pixels are part background.
-    opaque = (
-        cv2.erode(leg.mask.view(np.uint8), np.ones((5, 5), np.uint8)) if cut_out else np.ones_like(leg.marks)
-    )
+    opaque = cv2.erode(leg.mask.view(np.uint8), np.ones((5, 5), np.uint8)) if cut_out else np.ones_like(leg.marks)
     layers = pixels, cv2.blur(opaque.astype(np.float32), (3, 3)), leg.mask.view(np.uint8), leg.marks
     for pose in _poses(leg, rng, shape, 0.35 * harsh, pairs=cut_out and harsh):
         colour, alpha, inside, moved = (_warp(layer, pose, shape) for layer in layers)
@@ -60,9 +56,7 @@ def _poses(
     """
     points = np.argwhere(leg.mask)[:, ::-1]
     low, high = points.min(0), points.max(0)
-    angle = (
-        rng.choice(4) * np.pi / 2 + rng.normal(0, 0.12) if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
-    )
+    angle = rng.choice(4) * np.pi / 2 + rng.normal(0, 0.12) if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = turn @ np.diag([rng.choice([-1, 1]) * rng.uniform(0.8, 1.1), 1])
     centre, zoom = (
@@ -109,7 +103,5 @@ def photograph(scene: np.ndarray, rng: np.random.Generator, strength: float = 1)
         pixels = cv2.addWeighted(
             pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), rng.choice([1, 2, 4, 8])), -amount, 0
         )
-    compressed = cv2.imencode(
-        ".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 98))]
-    )[1]
+    compressed = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 98))])[1]
     return cv2.imdecode(compressed, cv2.IMREAD_COLOR_RGB)

@@ -20,6 +20,10 @@ TISSUES = np.array(
 )
 
 
+def _places(shape: tuple[int, ...]) -> list[np.ndarray]:
+    return list(np.indices(shape, np.float32))
+
+
 def _roundness(mask: np.ndarray) -> np.ndarray:
     """0 at the leg's edge, and 1 along its middle."""
     depth = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3).clip(0, max(mask.shape))
@@ -72,7 +76,7 @@ def wound(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tup
         return pixels, np.zeros(shape, bool)
     centre = middle[int(len(middle) * rng.uniform(0.4, 1))]
     radius = np.sqrt(mask.sum()) * np.exp(rng.uniform(np.log(0.04), np.log(0.25)))
-    y, x = np.indices(shape).astype(np.float32)
+    y, x = _places(shape)
     distance = np.hypot((y - centre[0]) / rng.uniform(1, 1.8), x - centre[1]) / radius
     distance += 0.18 * noise(rng, shape, radius * 0.7) + 0.05 * noise(rng, shape, radius / 5 + 1)
     first, second = TISSUES[rng.choice(len(TISSUES), 2, p=(0.22, 0.2, 0.14, 0.1, 0.16, 0.1, 0.08))]
@@ -80,9 +84,7 @@ def wound(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tup
     bed = first + np.clip(patchy * rng.uniform(0.4, 1.5), 0, 1)[..., None] * (second - first)
     relief = 1 + rng.uniform(0.03, 0.1) * (noise(rng, shape, 2.5) + noise(rng, shape, 7))
     bed *= (relief * np.clip(0.65 + 2.5 * (1 - distance), 0.65, 1) * pixels[mask].mean() / 150)[..., None]
-    bed += (np.clip(noise(rng, shape, 2) + 0.5 * noise(rng, shape, 15) - 2, 0, 1) * rng.uniform(0, 200))[
-        ..., None
-    ]
+    bed += (np.clip(noise(rng, shape, 2) + 0.5 * noise(rng, shape, 15) - 2, 0, 1) * rng.uniform(0, 200))[..., None]
     inflamed = np.clip((rng.uniform(1.2, 2.2) - distance), 0, 1)[..., None] * rng.uniform(0.2, 1)
     skin = pixels * (1 - inflamed * np.array([0.12, 0.36, 0.28], np.float32))
     inside = np.clip((1 - distance) * radius / 1.5, 0, 1)[..., None]
@@ -92,7 +94,7 @@ def wound(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tup
 def bandage(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A wrap or a square dressing on an upright leg, and where it is."""
     shape, rows = mask.shape, np.flatnonzero(mask.any(1))
-    y, x = np.indices(shape).astype(np.float32)
+    y, x = _places(shape)
     roundness, slant = _roundness(mask), rng.uniform(-0.3, 0.3)
     along = y + slant * (x - shape[1] / 2) + 10 * np.sqrt(roundness) + 2 * noise(rng, shape, 30)
     middle, reach = rows[0] + len(rows) * rng.uniform(0.4, 0.85), len(rows) * rng.uniform(0.07, 0.35)
@@ -106,7 +108,5 @@ def bandage(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> t
         centre = x[covered].mean() if covered.any() else 0
         covered &= np.abs(x - centre - slant * (y - middle)) < reach * rng.uniform(0.5, 1)
         covered &= np.abs(along - middle) < len(rows) * 0.13
-    colour = np.array([1, 0.92, 0.8], np.float32) ** rng.choice([-0.2, 0, 0.3, 1, 1.8]) * rng.uniform(
-        190, 255
-    )
+    colour = np.array([1, 0.92, 0.8], np.float32) ** rng.choice([-0.2, 0, 0.3, 1, 1.8]) * rng.uniform(190, 255)
     return np.where(covered[..., None], light[..., None] * colour, pixels).astype(np.float32), covered

@@ -23,9 +23,7 @@ class Classifier:
     standardise: bool = True
     whiten: float = 0  # from 0 to 0.5: how far to even out the variance of correlated features
 
-    def fit(
-        self, x: np.ndarray, y: np.ndarray, folds: np.ndarray, seed: int
-    ) -> tuple[Arrays, dict[int, Arrays]]:
+    def fit(self, x: np.ndarray, y: np.ndarray, folds: np.ndarray, seed: int) -> tuple[Arrays, dict[int, Arrays]]:
         """The classifier fitted on all rows, and for each fold the one fitted without it."""
         classes = np.unique(y)
         if len(classes) < 2 or len(np.unique(folds)) < 2:
@@ -37,9 +35,7 @@ class Classifier:
         if self.whiten:
             variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(standardised(shared, x).T)))
             gains = (variances + 0.1) ** -self.whiten
-            shared["rotation"] = (axes * gains / np.sqrt(np.mean(variances * gains**2) + 1e-12)).astype(
-                np.float32
-            )
+            shared["rotation"] = (axes * gains / np.sqrt(np.mean(variances * gains**2) + 1e-12)).astype(np.float32)
         x = standardised(shared, x)
         machines = {int(k): self.svm.fit(x[folds != k], y[folds != k], classes) for k in np.unique(folds)}
         whole = self.svm.fit(x, y, classes)
@@ -79,13 +75,11 @@ def standardiser(x: np.ndarray) -> Arrays:
 def standardised(classifier: Arrays, x: np.ndarray) -> np.ndarray:
     if "mean" not in classifier:
         return x
-    x = (x[:, classifier["selected"]] - classifier["mean"]) / classifier["scale"]
-    x = np.clip(x, -OUTLIER, OUTLIER).astype(np.float32, copy=False)
+    x = (x.take(classifier["selected"], 1) - classifier["mean"]) / classifier["scale"]
+    x = np.clip(x, -OUTLIER, OUTLIER, out=x).astype(np.float32, copy=False)
     return x @ classifier["rotation"] if "rotation" in classifier else x
 
 
 def probabilities(classifier: Arrays, x: np.ndarray, count: int) -> np.ndarray:
     """(sample, class) over classes 0 to `count` - 1."""
-    return calibrated(
-        classifier["calibration"], decisions(classifier["svm"], standardised(classifier, x)), count
-    )
+    return calibrated(classifier["calibration"], decisions(classifier["svm"], standardised(classifier, x)), count)

@@ -71,8 +71,6 @@ def _vectors(codebook: Arrays, sums: np.ndarray, encoding: Encoding) -> np.ndarr
     if encoding == "fisher":
         variances, weights = codebook["variances"], codebook["weights"][:, None]
         spread = (second - 2 * means * first + counts * means**2) / variances - counts
-        vectors = np.concatenate(
-            [vectors / np.sqrt(variances * weights), spread / np.sqrt(2 * weights)], axis=1
-        )
+        vectors = np.concatenate([vectors / np.sqrt(variances * weights), spread / np.sqrt(2 * weights)], axis=1)
     vectors = (np.sign(vectors) * np.sqrt(np.abs(vectors))).reshape(len(sums), -1)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -15,9 +15,7 @@ def check_installed() -> None:
     try:
         import timm  # noqa: F401
     except ImportError as error:
-        raise InputError(
-            "A fine-tuned network needs cvi-batch's torch extra. network=frozen does not."
-        ) from error
+        raise InputError("A fine-tuned network needs cvi-batch's torch extra. network=frozen does not.") from error
 
 
 def _build(name: str, pretrained: bool, device: str) -> Any:
@@ -61,9 +59,7 @@ def finetune(
         loss = torch.nn.BCEWithLogitsLoss(pos_weight=(len(wanted) - counts).clamp(min=1) / counts)
     for whole, (count, rate) in enumerate(zip(epochs, (1e-3, 1e-4), strict=True)):
         network[0].requires_grad_(bool(whole)).eval()  # batch statistics stay fixed: these sets are small
-        optimiser = torch.optim.Adam(
-            [p for p in (*network.parameters(), *head.parameters()) if p.requires_grad], rate
-        )
+        optimiser = torch.optim.Adam([p for p in (*network.parameters(), *head.parameters()) if p.requires_grad], rate)
         for batch in (batch for _ in range(count) for batch in torch.randperm(len(wanted)).split(BATCH)):
             optimiser.zero_grad()
             loss(head(network(_inputs(network, pictures[batch.numpy()]))), wanted[batch]).backward()

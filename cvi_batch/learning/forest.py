@@ -17,10 +17,7 @@ def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, seed: int) -> Arrays:
     grown = [estimator.tree_ for estimator in fitted.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in grown[:-1])])
     children = [
-        root
-        + np.where(
-            tree.children_left < 0, np.arange(tree.node_count), [tree.children_left, tree.children_right]
-        ).T
+        root + np.where(tree.children_left < 0, np.arange(tree.node_count), [tree.children_left, tree.children_right]).T
         for root, tree in zip(roots, grown, strict=True)
     ]
     return {
@@ -37,9 +34,7 @@ def forest_probabilities(forest: Arrays, row: np.ndarray) -> np.ndarray:
     while before is None or (nodes != before).any():
         before, nodes = (
             nodes,
-            forest["children"][
-                nodes, (row[forest["features"][nodes]] > forest["thresholds"][nodes]).astype(int)
-            ],
+            forest["children"][nodes, (row[forest["features"][nodes]] > forest["thresholds"][nodes]).astype(int)],
         )
     return forest["shares"][nodes].mean(0, dtype=float)
 
@@ -79,9 +74,7 @@ def fit_label_forests(
 def label_forest_probabilities(forests: Arrays, row: np.ndarray) -> np.ndarray:
     """Of each class, with the groups taken to be independent."""
     p = (
-        np.prod(
-            [forest_probabilities(forest, row) @ forest["to_classes"] for forest in forests.values()], axis=0
-        )
+        np.prod([forest_probabilities(forest, row) @ forest["to_classes"] for forest in forests.values()], axis=0)
         + 1e-9
     )
     return p / p.sum()

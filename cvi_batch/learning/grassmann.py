@@ -11,6 +11,4 @@ def subspace(vectors: np.ndarray, rank: int) -> np.ndarray:
 def geodesic_distances(basis: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The length of the vector of principal angles between one subspace and each of the others."""
     products = (others.reshape(-1, others.shape[2]) @ basis.T).reshape(len(others), others.shape[1], -1)
-    return np.linalg.norm(
-        np.arccos(np.linalg.svd(products.astype(float), compute_uv=False).clip(0, 1)), axis=1
-    )
+    return np.linalg.norm(np.arccos(np.linalg.svd(products.astype(float), compute_uv=False).clip(0, 1)), axis=1)

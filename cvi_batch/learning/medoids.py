@@ -14,8 +14,7 @@ def pam(distances: np.ndarray, count: int) -> np.ndarray:
         medoids.append(best := int(costs.argmin()))
         moved = distances[best] < nearest
         costs -= (
-            np.minimum(distances[:, moved], nearest[moved])
-            - np.minimum(distances[:, moved], distances[best, moved])
+            np.minimum(distances[:, moved], nearest[moved]) - np.minimum(distances[:, moved], distances[best, moved])
         ).sum(1)
         nearest[moved], costs[best] = distances[best, moved], np.inf
     return _swap(distances, np.array(medoids))
@@ -55,12 +54,9 @@ def clara(x: np.ndarray, count: int, seed: int, samples: int = 5) -> np.ndarray:
     best, lowest = np.array([], int), np.inf
     for _ in range(samples):
         sample = np.append(best, rng.permutation(np.setdiff1d(np.arange(len(x)), best)))[: 40 + 2 * count]
-        medoids = sample[
-            pam(np.sqrt(squared_distances(x[sample].astype(float), x[sample].astype(float))), count)
-        ]
+        medoids = sample[pam(np.sqrt(squared_distances(x[sample].astype(float), x[sample].astype(float))), count)]
         cost = sum(
-            np.sqrt(squared_distances(part, x[medoids]).min(1)).sum()
-            for part in np.array_split(x, len(x) // 4096 + 1)
+            np.sqrt(squared_distances(part, x[medoids]).min(1)).sum() for part in np.array_split(x, len(x) // 4096 + 1)
         )
         if cost < lowest:
             best, lowest = medoids, cost

@@ -12,9 +12,7 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarra
     return table
 
 
-def measure(
-    truth: np.ndarray, predicted: np.ndarray, p: np.ndarray | None, count: int = 0
-) -> tuple[dict, dict]:
+def measure(truth: np.ndarray, predicted: np.ndarray, p: np.ndarray | None, count: int = 0) -> tuple[dict, dict]:
     """Overall figures, and figures per class. Without probabilities, give the `count` of classes."""
     classes = np.arange(count if p is None else p.shape[1])
     true, called = truth[:, None] == classes, predicted[:, None] == classes
@@ -73,6 +71,4 @@ def summarise(values: np.ndarray, test_to_train: float) -> tuple[float, float]:
     n = len(values)
     if n < 2:
         return float(values[0]) if n else np.nan, np.nan
-    return float(values.mean()), float(
-        t.ppf(0.975, n - 1) * np.sqrt((1 / n + test_to_train) * values.var(ddof=1))
-    )
+    return float(values.mean()), float(t.ppf(0.975, n - 1) * np.sqrt((1 / n + test_to_train) * values.var(ddof=1)))

@@ -27,10 +27,7 @@ def fit_mixture(x: np.ndarray, shares: np.ndarray, steps: int = STEPS) -> Mixtur
         covariances += FLOOR * np.eye(width) - means[:, :, None] * means[:, None, :]
         precisions = np.linalg.inv(covariances)
         pulls = np.einsum("kij,kj->ki", precisions, means)
-        offsets = (
-            np.log(counts / len(x))
-            - (np.linalg.slogdet(2 * np.pi * covariances)[1] + (pulls * means).sum(1)) / 2
-        )
+        offsets = np.log(counts / len(x)) - (np.linalg.slogdet(2 * np.pi * covariances)[1] + (pulls * means).sum(1)) / 2
         logs = np.column_stack([-precisions.reshape(len(means), -1) / 2, pulls, offsets]) @ terms.T
         shares = np.exp(logs - (top := logs.max(0)))
         shares /= (total := shares.sum(0))

@@ -8,9 +8,9 @@ def class_profiles(symbols: np.ndarray, y: np.ndarray, alphabet: int, classes: i
     counts = np.zeros((symbols.shape[1], alphabet, classes), np.float32)
     np.add.at(counts, (np.arange(symbols.shape[1]), symbols, y[:, None]), 1)
     totals = counts.sum(2, keepdims=True)
-    return np.where(
-        totals > 0, counts / np.maximum(totals, 1), np.bincount(y, minlength=classes) / len(y)
-    ).astype(np.float32)
+    return np.where(totals > 0, counts / np.maximum(totals, 1), np.bincount(y, minlength=classes) / len(y)).astype(
+        np.float32
+    )
 
 
 def value_differences(profiles: np.ndarray, row: np.ndarray, others: np.ndarray) -> np.ndarray:

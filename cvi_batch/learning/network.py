@@ -12,9 +12,7 @@ BATCH, PEAK_RATE, DECAY = 256, 2e-3, 1.0
 
 
 def logits(network: Arrays, x: np.ndarray) -> np.ndarray:
-    return (
-        np.maximum(x @ network["hidden"] + network["hidden_bias"], 0) @ network["out"] + network["out_bias"]
-    )
+    return np.maximum(x @ network["hidden"] + network["hidden_bias"], 0) @ network["out"] + network["out_bias"]
 
 
 def gradients(network: Arrays, x: np.ndarray, allowed: np.ndarray) -> Arrays:
@@ -31,9 +29,7 @@ def gradients(network: Arrays, x: np.ndarray, allowed: np.ndarray) -> Arrays:
     }
 
 
-def fit_network(
-    x: np.ndarray, allowed: np.ndarray, rows: np.ndarray, width: int, steps: int, seed: int
-) -> Arrays:
+def fit_network(x: np.ndarray, allowed: np.ndarray, rows: np.ndarray, width: int, steps: int, seed: int) -> Arrays:
     """AdamW over the given rows of `x`, which should be standardised."""
     rng = np.random.default_rng(seed)
     network = {}
@@ -44,14 +40,10 @@ def fit_network(
     for step in range(1, steps + 1):
         rate = PEAK_RATE * min(step / (0.3 * steps), (1 - step / steps) / 0.7)
         batch = rng.choice(rows, BATCH)
-        for name, gradient in gradients(
-            network, x[batch].astype(np.float32, copy=False), allowed[batch]
-        ).items():
+        for name, gradient in gradients(network, x[batch].astype(np.float32, copy=False), allowed[batch]).items():
             mean, square = moments[name]
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient * gradient - square)
             network[name] *= 1 - rate * DECAY
-            network[name] -= (
-                rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step) * mean / (np.sqrt(square) + 1e-8)
-            )
+            network[name] -= rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step) * mean / (np.sqrt(square) + 1e-8)
     return network

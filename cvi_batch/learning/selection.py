@@ -23,9 +23,7 @@ def memberships(x: np.ndarray, y: np.ndarray, fuzzifier: float = 2) -> np.ndarra
     return weights / weights.sum(-1, keepdims=True)
 
 
-def forward_search(
-    u: np.ndarray, y: np.ndarray, size: int, depth: int = 100
-) -> tuple[np.ndarray, np.ndarray]:
+def forward_search(u: np.ndarray, y: np.ndarray, size: int, depth: int = 100) -> tuple[np.ndarray, np.ndarray]:
     """The first `size` features in the order chosen, and each one's score when it was. With S chosen:
 
     J(X) = I(X;C) - mean_j I(X;Xj) + mean_j I(X;Xj|C) - mean_{i != j} I(X;Xi|Xj)
@@ -100,9 +98,7 @@ class HighOrderSelector(SelectorMixin, BaseEstimator):
         sizes = np.unique(np.minimum(self.size, X.shape[1]))
         if sizes[0] < 1 or self.fuzzifier <= 1:
             raise ValueError("size must be at least 1, and fuzzifier above 1.")
-        self.order_, self.scores_ = forward_search(
-            memberships(X, y, self.fuzzifier), y, sizes[-1], self.depth
-        )
+        self.order_, self.scores_ = forward_search(memberships(X, y, self.fuzzifier), y, sizes[-1], self.depth)
         self.size_ = int(sizes[0])
         if len(sizes) > 1:
             estimator = SVC(kernel="linear") if self.estimator is None else self.estimator

@@ -38,11 +38,7 @@ class Svm:
             contests = [(y == label, y != label) for label in classes]
         duals, bias = np.zeros((len(x), len(contests))), np.zeros(len(contests))
         # On long rows libsvm's own kernel is far slower than one matrix product.
-        gram = (
-            kernel_matrix(self.kernel, self.gamma / x.shape[1], x, x).astype(float)
-            if x.shape[1] > 256
-            else None
-        )
+        gram = kernel_matrix(self.kernel, self.gamma / x.shape[1], x, x).astype(float) if x.shape[1] > 256 else None
         for k, (wins, losses) in enumerate(contests):
             if not (wins.any() and losses.any()):  # a class that this fold lacks always loses
                 bias[k] = int(wins.any()) - int(losses.any())

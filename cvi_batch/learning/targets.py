@@ -20,9 +20,7 @@ def combination(labels: Iterable[str]) -> str:
 def all_classes(seen: Iterable[str], labels: Sequence[str]) -> tuple[str, ...]:
     """With a few labels, a combination that training lacked can still be predicted."""
     choices = product(*(([], [label]) for label in labels)) if 0 < len(labels) <= 6 else ()
-    return tuple(
-        sorted({*seen, *(combination(name for part in choice for name in part) for choice in choices)})
-    )
+    return tuple(sorted({*seen, *(combination(name for part in choice for name in part) for choice in choices)}))
 
 
 @dataclass(frozen=True)

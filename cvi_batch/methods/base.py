@@ -21,15 +21,11 @@ T = TypeVar("T")
 
 def _as_set(value: Any) -> list[Any]:
     values = value if isinstance(value, list | tuple) else [value]
-    return sorted(
-        {str(v): v for v in values}.values(), key=lambda v: str(v).zfill(9) if isinstance(v, int) else str(v)
-    )
+    return sorted({str(v): v for v in values}.values(), key=lambda v: str(v).zfill(9) if isinstance(v, int) else str(v))
 
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_set), Field(min_length=1)]
-Columns = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-]
+Columns = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 @dataclass(frozen=True)
@@ -48,9 +44,7 @@ class Runtime:
             except ImportError as error:
                 raise InputError(f"The device {self.device} needs cvi-batch's torch extra.") from error
             if self.device == "cuda" and not torch.cuda.is_available():
-                raise InputError(
-                    "The device cuda was asked for, but PyTorch finds no CUDA GPU on this machine."
-                )
+                raise InputError("The device cuda was asked for, but PyTorch finds no CUDA GPU on this machine.")
 
 
 @dataclass(frozen=True)
@@ -176,9 +170,7 @@ class Method(BaseModel, ABC):
     def view_count(self) -> int:
         return 0
 
-    def make_views(
-        self, photo: Photo, annotation: Annotation | None, seed: int
-    ) -> Iterator[tuple[Photo, Annotation]]:
+    def make_views(self, photo: Photo, annotation: Annotation | None, seed: int) -> Iterator[tuple[Photo, Annotation]]:
         """`view_count` augmented photos, for training only."""
         return iter(())
 

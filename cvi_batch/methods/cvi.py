@@ -21,9 +21,7 @@ UNFAMILIAR = "unfamiliar", "The photo is unlike those that the model learned fro
 def worst(marks: np.ndarray, label: str | None) -> int:
     """The worst concept that a leg may show: its worst mark, unless its severity says that more is there."""
     marked = int(marks.max()) - 1
-    if marked >= 0 and (
-        label not in SEVERITIES or SEVERITIES.index(SEVERITY_OF[marked]) >= SEVERITIES.index(label)
-    ):
+    if marked >= 0 and (label not in SEVERITIES or SEVERITIES.index(SEVERITY_OF[marked]) >= SEVERITIES.index(label)):
         return marked
     return {"mild": RETICULAR, "moderate": VARICOSE}.get(label or "", ULCER)
 

@@ -56,9 +56,7 @@ def describe(
             if found
             else whole_frame(photo.pixels, PATCH, zoom)
         )
-        colours = cv2.resize(framed.pixels, framed.wanted.shape[::-1], interpolation=cv2.INTER_AREA)[
-            framed.wanted
-        ]
+        colours = cv2.resize(framed.pixels, framed.wanted.shape[::-1], interpolation=cv2.INTER_AREA)[framed.wanted]
         on_leg = _leg_share(photo, framed)
         skin = colours[on_leg >= min(0.6, on_leg.max())]
         if found and not photo.composed and place == 0:

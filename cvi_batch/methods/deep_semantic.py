@@ -88,9 +88,7 @@ class DeepSemantic(Method):
         found = deep_describe.locate(photo, self.encoder, self._backbone()) if self.legs else None
         return deep_describe.describe(photo, found, self._backbone(), self.layout, self.blocks)
 
-    def make_views(
-        self, photo: Photo, annotation: Annotation | None, seed: int
-    ) -> Iterator[tuple[Photo, Annotation]]:
+    def make_views(self, photo: Photo, annotation: Annotation | None, seed: int) -> Iterator[tuple[Photo, Annotation]]:
         mask = exact = exact_mask(photo)
         if mask is None:
             mask = resize(deep_describe.locate(photo, self.encoder, self._backbone()).mask, photo.size) > 0.5
@@ -99,9 +97,7 @@ class DeepSemantic(Method):
     def suited_to(self, samples: Samples) -> Self:
         if not self.patch_labels or (samples.annotated.any() and set(samples.classes) <= set(cvi.SEVERITIES)):
             return self
-        log.warning(
-            "With no patch labels of CVI severities, the SVM works on pooled tokens in place of concepts."
-        )
+        log.warning("With no patch labels of CVI severities, the SVM works on pooled tokens in place of concepts.")
         return self.model_copy(update={"patch_labels": False})
 
     def fit(self, samples: Samples, seed: int) -> Arrays:
@@ -112,9 +108,7 @@ class DeepSemantic(Method):
         labelled = samples.labels != UNLABELLED
         if not self.patch_labels:
             x = np.array([_pooled_tokens(description) for description, _ in samples[labelled]])
-            classifier = Classifier(
-                Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True
-            )
+            classifier = Classifier(Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True)
             arrays = {"pooled": classifier.fit(x, samples.labels[labelled], folds[labelled], seed)[0]}
             return arrays | {"novelty": fit_novelty(x[:, :WIDTH], folds[labelled], shrinkage=1)}
         arrays = self._fit_concepts(samples, folds, seed)
@@ -123,9 +117,7 @@ class DeepSemantic(Method):
             vectors.append(self._evidence(arrays, description, None if samples.leaky else str(fold))[0])
             worst.append(cvi.worst(marks, samples.classes[label]) + 1 if marks.any() else 0)
         x, y = np.array(vectors), np.array([cvi.SEVERITIES.index(samples.classes[k]) for k in samples.labels])
-        arrays["severity"] = pooled_concepts.fit_severity(
-            x, y, folds, 0.8 if self.selection else 1, self.c, self.svm
-        )
+        arrays["severity"] = pooled_concepts.fit_severity(x, y, folds, 0.8 if self.selection else 1, self.c, self.svm)
         return arrays | {"bands": cvi.fit_bands(x, np.array(worst), folds, seed)}
 
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:
@@ -143,9 +135,7 @@ class DeepSemantic(Method):
             worst = cvi.worst(marks, None if label == UNLABELLED else samples.classes[label])
             for scale, kept in enumerate(description.kept):
                 x = description.features[scale, : kept.sum()]
-                rows, allowed = patch_concepts.training_patches(
-                    marks[scale, kept], x[:, width], worst, share, rng
-                )
+                rows, allowed = patch_concepts.training_patches(marks[scale, kept], x[:, width], worst, share, rng)
                 tables[scale][filled[scale] : filled[scale] + len(rows)] = x[rows, :width]
                 labels[scale].append((allowed, np.full(len(rows), fold)))
                 filled[scale] += len(rows)
@@ -165,9 +155,7 @@ class DeepSemantic(Method):
         vectors, maps = [], []
         for size, features, kept in zip(self.scales, description.features, description.kept, strict=True):
             model, x = arrays[str(size)], features[: kept.sum(), : -len(CONDITIONS)].astype(np.float32)
-            strict, lenient = patch_concepts.concept_maps(
-                model, x, [member] if member else sorted(model["members"])
-            )
+            strict, lenient = patch_concepts.concept_maps(model, x, [member] if member else sorted(model["members"]))
             hand_made = dict(zip(HAND_MADE, x[:, -len(HAND_MADE) :].T, strict=True))
             gates = (hand_made[name] for name in ("brightness_near", "redness_near", "position_y"))
             vectors.append(pooled_concepts.pool(strict, *gates))
@@ -183,9 +171,7 @@ class DeepSemantic(Method):
             strange = cvi.UNFAMILIAR if novelty(arrays["novelty"], vector[:WIDTH]) > 1 else None
             return Prediction(p, self.doubt(p, classes) or covered or strange)
         vector, maps = self._evidence(arrays, description)
-        p = cascade_probabilities(arrays["severity"], vector)[
-            [cvi.SEVERITIES.index(name) for name in classes]
-        ]
+        p = cascade_probabilities(arrays["severity"], vector)[[cvi.SEVERITIES.index(name) for name in classes]]
         p /= p.sum()
         label = classes[p.argmax()]
         ulcer_seen = np.sort(maps[0][:, cvi.ULCER])[-3:].mean() > 0.9

@@ -66,9 +66,7 @@ class Fisher(Method):
         grey = cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2GRAY)
         return cv2.medianBlur(grey, 3) if self.denoise else grey
 
-    def level(
-        self, grey: np.ndarray, scale: int, found: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def level(self, grey: np.ndarray, scale: int, found: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The picture at the size where a patch of `scale` px is the descriptor's own, and the points in it."""
         side = DESCRIPTORS[self.descriptor.split("+")[0]][1]
         size = np.maximum(np.rint(np.array(grey.shape[::-1]) * side / scale), 1).astype(int)
@@ -79,9 +77,7 @@ class Fisher(Method):
             step = 1
             while np.prod(np.maximum((last - first) // step + 1, 0)) > self.patches:
                 step += 1
-            cells = np.stack(
-                np.meshgrid(*(np.arange(first, end + 1, step) for end in last)), axis=-1
-            ).reshape(-1, 2)
+            cells = np.stack(np.meshgrid(*(np.arange(first, end + 1, step) for end in last)), axis=-1).reshape(-1, 2)
         else:
             nearest = np.abs(np.log(found[:, 2:] * PATCH_PER_SIGMA / self.scales)).argmin(1)
             cells = (found[nearest == self.scales.index(scale), :2] * side / scale // sift.STEP).astype(int)
@@ -97,9 +93,7 @@ class Fisher(Method):
         for place, scale in enumerate(self.scales):
             level, points = self.level(grey, scale, found)
             if len(points):
-                features = np.hstack(
-                    [DESCRIPTORS[part][0](level, points) for part in self.descriptor.split("+")]
-                )
+                features = np.hstack([DESCRIPTORS[part][0](level, points) for part in self.descriptor.split("+")])
                 centres, half = (points + 0.5) / level.shape[::-1], scale / 2 / np.array(photo.size)
                 description.fill(
                     place, np.hstack([centres - half, centres + half]), np.ones(len(points), bool), features

@@ -42,9 +42,7 @@ def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
 
 def _tokens(backbone: Backbone, pixels: np.ndarray) -> np.ndarray:
     columns, rows = _grid(pixels.shape)
-    return backbone.tokens(
-        resize(pixels, (columns * PATCH, rows * PATCH)), np.ones((rows, columns), bool), DEPTHS
-    )
+    return backbone.tokens(resize(pixels, (columns * PATCH, rows * PATCH)), np.ones((rows, columns), bool), DEPTHS)
 
 
 def find(finder: Arrays, backbone: Backbone, pixels: np.ndarray) -> Found:
@@ -84,9 +82,7 @@ def _key(pixels: np.ndarray) -> int:
 def examples(backbone: Backbone, photo: Photo, mask: np.ndarray) -> Examples:
     """Tokens and their kinds, from scenes of one leg: plain, wounded, bandaged and absent."""
     key = _key(photo.pixels)
-    x, y = map(
-        np.concatenate, zip(*_scenes(backbone, photo.pixels, mask, np.random.default_rng(key)), strict=True)
-    )
+    x, y = map(np.concatenate, zip(*_scenes(backbone, photo.pixels, mask, np.random.default_rng(key)), strict=True))
     return key, x.astype(np.float16), y
 
 
@@ -99,9 +95,7 @@ def _scenes(
         grid = _grid(scene.mask.shape)
         leg = resize(scene.mask.astype(np.float32), grid).ravel()
         covered = resize(scene.marks.astype(np.float32), grid).ravel() * (change is skin.bandage)
-        clear = rng.permutation(
-            np.flatnonzero(((leg < 0.3) | (leg > 0.6)) & ((covered < 0.1) | (covered > 0.6)))
-        )
+        clear = rng.permutation(np.flatnonzero(((leg < 0.3) | (leg > 0.6)) & ((covered < 0.1) | (covered > 0.6))))
         chosen = np.concatenate([clear[leg[clear] < 0.5][:30], clear[leg[clear] > 0.5][:30]])
         yield _tokens(backbone, scene.pixels)[chosen], ((leg > 0.5).astype(int) + (covered > 0.5))[chosen]
     empty = _tokens(backbone, photograph(backdrop(rng, (300, 300)), rng))
@@ -119,9 +113,7 @@ def fit_finder(legs: Sequence[Examples]) -> Arrays:
         seen, tokens, kinds = zip(*distinct[half::2], strict=True)
         x, y = np.concatenate(tokens, dtype=np.float32), np.concatenate(kinds)
         last = x[y != BACKGROUND, -WIDTH:]
-        centres = (
-            MiniBatchKMeans(min(PROTOTYPES, len(last)), n_init=1, random_state=0).fit(last).cluster_centers_
-        )
+        centres = MiniBatchKMeans(min(PROTOTYPES, len(last)), n_init=1, random_state=0).fit(last).cluster_centers_
         centres /= np.linalg.norm(centres, axis=1, keepdims=True)
         finder[str(half)] = {"probe": fit_probe(x, y, 0.002), "prototypes": centres, "seen": np.array(seen)}
     return finder

@@ -84,10 +84,8 @@ class Lrpm(Method):
         if self.classifier == "svm":
             return Classifier(_tuned(z, y, folds), tied=True).fit(x, y, folds, seed)[0]
         pca = fit_pca(z, 40)
-        arrays = scaling | {"pca": pca, "points": projected(pca, z), "labels": y}
-        distances = np.where(
-            folds[:, None] == folds, np.inf, squared_distances(arrays["points"], arrays["points"])
-        )
+        arrays: Arrays = scaling | {"pca": pca, "points": projected(pca, z), "labels": y}
+        distances = np.where(folds[:, None] == folds, np.inf, squared_distances(arrays["points"], arrays["points"]))
         return arrays | {"calibration": fit_calibration(_nearness(distances, y), y, tied=True)}
 
     def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
@@ -114,9 +112,7 @@ def _tuned(z: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Svm:
 
     def accuracy(gamma: float, c: float) -> int:
         kernel, right = np.exp(-gamma * distances), 0
-        for train, test in (
-            (folds != k, folds == k) for k in np.unique(folds) if len(set(y[folds != k])) > 1
-        ):
+        for train, test in ((folds != k, folds == k) for k in np.unique(folds) if len(set(y[folds != k])) > 1):
             machine = SVC(kernel="precomputed", C=c).fit(kernel[np.ix_(train, train)], y[train])
             right += (machine.predict(kernel[np.ix_(test, train)]) == y[test]).sum()
         return right

@@ -31,17 +31,11 @@ def training_patches(
     kinds = [((marks == k + 1) & (on_leg >= 0.5), classes == k, MARKED) for k in range(BACKGROUND)]
     kinds += [((marks == 0) & (on_leg >= 0.4), classes <= worst, UNMARKED[worst])]
     kinds += [(on_leg < 0.15, classes == BACKGROUND, OFF_LEG)]
-    chosen = [
-        rng.permutation(np.flatnonzero(where))[: round(count * share) or 1] for where, _, count in kinds
-    ]
-    return np.concatenate(chosen), np.repeat(
-        [allowed for _, allowed, _ in kinds], list(map(len, chosen)), axis=0
-    )
+    chosen = [rng.permutation(np.flatnonzero(where))[: round(count * share) or 1] for where, _, count in kinds]
+    return np.concatenate(chosen), np.repeat([allowed for _, allowed, _ in kinds], list(map(len, chosen)), axis=0)
 
 
-def fit_concepts(
-    x: np.ndarray, allowed: np.ndarray, folds: np.ndarray, tokens: int, keep: float, seed: int
-) -> Arrays:
+def fit_concepts(x: np.ndarray, allowed: np.ndarray, folds: np.ndarray, tokens: int, keep: float, seed: int) -> Arrays:
     """One member for each fold, fitted without it. `x` is overwritten. Its first `tokens` columns are tokens."""
     from sklearn.cluster import KMeans
 
@@ -72,9 +66,7 @@ def fit_concepts(
             marked = rng.permutation(rows[allowed[rows, k] & (allowed[rows].sum(1) == 1)])[:2000]
             if count := min(PROTOTYPES, len(marked)):
                 means = KMeans(count, init="random", n_init=1, max_iter=15, random_state=seed)
-                member["prototypes"][k, :count] = _unit(
-                    means.fit(_unit(x[marked] @ projection)).cluster_centers_
-                )
+                member["prototypes"][k, :count] = _unit(means.fit(_unit(x[marked] @ projection)).cluster_centers_)
         members[str(fold)] = member
     return {"mean": mean, "gain": gain, "projection": projection, "members": members}
 
@@ -90,7 +82,5 @@ def concept_maps(model: Arrays, x: np.ndarray, members: Iterable[str]) -> tuple[
     odds = np.mean([logits(member, z) for member in chosen], axis=0)
     strict = np.flatnonzero(STRICTNESS)
     cosines = np.zeros_like(odds)
-    cosines[:, strict] = np.mean(
-        [(member["prototypes"][strict] @ directions.T).max(1).T for member in chosen], axis=0
-    )
+    cosines[:, strict] = np.mean([(member["prototypes"][strict] @ directions.T).max(1).T for member in chosen], axis=0)
     return softmax(odds + STRICTNESS * np.minimum(cosines - RESEMBLANCE, 0)), softmax(odds)

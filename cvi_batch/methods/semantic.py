@@ -36,9 +36,7 @@ CONTEXT = (
 FEATURES = (*OWN, *(f"context_{name}" for name in CONTEXT), "leg_share", "position_x", "position_y")
 CONTEXT_COLUMNS = [OWN.index(name) for name in CONTEXT]
 # These span orders of magnitude, so classifiers see their logarithms.
-SKEWED = np.flatnonzero(
-    [any(w in n for w in ("variance", "contrast", "dissim", "gradient")) for n in FEATURES]
-)
+SKEWED = np.flatnonzero([any(w in n for w in ("variance", "contrast", "dissim", "gradient")) for n in FEATURES])
 EDGES = np.flatnonzero([name.startswith("edge_") for name in FEATURES])
 REGIONS = ("whole", "upper", "lower")
 MOST_PATCHES = 6000  # per scale: an SVM's fitting time is quadratic in them
@@ -103,16 +101,10 @@ class Semantic(Method):
         boxes = every_box[share >= 0.5]
         grey = cv2.cvtColor(canvas.pixels, cv2.COLOR_RGB2GRAY)
         families = [family(grey, boxes) for family in (lbp.lbp, edges.edges, glcm.glcm, sift.sift)]
-        own = np.hstack(
-            [*families, colour.colour(canvas.pixels, boxes), gradient.gradient(canvas.pixels, boxes)]
-        )
-        position = np.column_stack(
-            [share[share >= 0.5], (boxes[:, :2] + boxes[:, 2:]) / (2 * WIDTH, 2 * HEIGHT)]
-        )
+        own = np.hstack([*families, colour.colour(canvas.pixels, boxes), gradient.gradient(canvas.pixels, boxes)])
+        position = np.column_stack([share[share >= 0.5], (boxes[:, :2] + boxes[:, 2:]) / (2 * WIDTH, 2 * HEIGHT)])
         description, start = Description.blank(self.layout), 0
-        for scale, (kept, located) in enumerate(
-            zip(on_leg, np.split(canvas.locate(every_box), ends), strict=True)
-        ):
+        for scale, (kept, located) in enumerate(zip(on_leg, np.split(canvas.locate(every_box), ends), strict=True)):
             rows = slice(start, start := start + kept.sum())
             around = context(own[rows][:, CONTEXT_COLUMNS], kept.reshape(grid(self.scales[scale]).shape))
             description.fill(scale, located, kept, np.hstack([own[rows], around, position[rows]], dtype="f4"))
@@ -169,15 +161,11 @@ class Semantic(Method):
         folds, samples = folds[samples.annotated], samples[samples.annotated]
         for fold, label, (description, marks) in zip(folds, samples.labels, samples, strict=True):
             normal = (
-                not samples.leaky
-                and label != UNLABELLED
-                and cvi.worst(marks, samples.classes[label]) == cvi.NORMAL
+                not samples.leaky and label != UNLABELLED and cvi.worst(marks, samples.classes[label]) == cvi.NORMAL
             )
             for scale, x in enumerate(_inputs(description)):
                 y = marks[scale, description.kept[scale]].astype(int)
-                table = np.column_stack([x, np.maximum(y - 1, cvi.NORMAL), np.full(len(y), fold)]).astype(
-                    "f4"
-                )
+                table = np.column_stack([x, np.maximum(y - 1, cvi.NORMAL), np.full(len(y), fold)]).astype("f4")
                 marked[scale].append(table[y > 0])
                 if normal and len(healthy[scale]) < MOST_HEALTHY_LEGS:
                     healthy[scale].append(table[y == 0])
@@ -240,9 +228,7 @@ class Semantic(Method):
         levels = {f"{size} px patches": (arrays[str(size)], FEATURES) for size in self.scales}
         return {
             level: [names[k] for k in classifier["selected"]]
-            for level, (classifier, names) in (
-                levels | {"severity": (arrays["severity"], tuple(vector))}
-            ).items()
+            for level, (classifier, names) in (levels | {"severity": (arrays["severity"], tuple(vector))}).items()
         }
 
 
@@ -250,7 +236,7 @@ def _inputs(description: Description) -> Iterator[np.ndarray]:
     """Per scale, the leg patches' features as the classifiers see them."""
     for features, kept in zip(description.features, description.kept, strict=True):
         x = features[kept]
-        x[:, SKEWED] = np.log(np.abs(x[:, SKEWED]) + 0.01)
+        x[:, SKEWED] = np.log(np.abs(x.take(SKEWED, 1)) + 0.01)
         x[:, EDGES] = np.sqrt(x[:, EDGES])
         yield x
 
@@ -271,7 +257,5 @@ def _more_normal_skin(
     if not sum(map(len, healthy)):
         return
     likeness = likeness_to_others(marked[:, :-2], marked[:, -2], np.vstack(healthy)[:, :-2], cvi.NORMAL)
-    for leg, hard in zip(
-        healthy, np.split(likeness, np.cumsum([len(leg) for leg in healthy])[:-1]), strict=True
-    ):
+    for leg, hard in zip(healthy, np.split(likeness, np.cumsum([len(leg) for leg in healthy])[:-1]), strict=True):
         yield leg[np.union1d(np.argsort(-hard)[:count], rng.permutation(len(leg))[: count // 2])]

@@ -25,9 +25,7 @@ from cvi_batch.methods.base import FIT, UNLABELLED, Description, Layout, Method,
 
 FROZEN, DEPTHS = "frozen", (4, 8, 12)
 # The image set: the whole picture, then shifted crops. Every other one is mirrored.
-CROPS = np.array(
-    [(0, 0, 1, 1), (0, 0, 1, 1), *((x, y, x + 0.8, y + 0.8) for x in (0, 0.2) for y in (0, 0.2))]
-)
+CROPS = np.array([(0, 0, 1, 1), (0, 0, 1, 1), *((x, y, x + 0.8, y + 0.8) for x in (0, 0.2) for y in (0, 0.2))])
 
 log = logging.getLogger(__name__)
 _loaded: dict[str, Any] = {}
@@ -96,14 +94,10 @@ class Subspace(Method):
     def fit_encoder(self, examples: Sequence[Any]) -> Arrays:
         targets = Targets(tuple(sorted({label for _, label in examples})), self.labels)
         if len(targets.classes) < 2:
-            raise InputError(
-                "Fine-tuning needs labelled photos of at least two classes. Raise network_share."
-            )
+            raise InputError("Fine-tuning needs labelled photos of at least two classes. Raise network_share.")
         wanted = targets.parts[[targets.classes.index(label) for _, label in examples]]
         pictures = np.array([picture for picture, _ in examples])
-        encoder = finetuning.finetune(
-            self.network, pictures, wanted, not self.labels, self.epochs, self.runtime.device
-        )
+        encoder = finetuning.finetune(self.network, pictures, wanted, not self.labels, self.epochs, self.runtime.device)
         return encoder | {"outputs": np.frombuffer(json.dumps(targets.names).encode(), np.uint8)}
 
     def image_set(self, photo: Photo) -> np.ndarray:
@@ -125,18 +119,14 @@ class Subspace(Method):
             middle = np.exp(-((np.indices(every.shape) / (len(every) - 1) - 0.5) ** 2).sum(0) / 0.08).ravel()
             # A wound photo has its wound in the middle, and other skin around it.
             features = (
-                np.array(
-                    [middle @ backbone.tokens(picture, every, DEPTHS) for picture in self.image_set(photo)]
-                )
+                np.array([middle @ backbone.tokens(picture, every, DEPTHS) for picture in self.image_set(photo)])
                 / middle.sum()
             )
         else:
             key = f"{self.network} {self.runtime.device} {self.encoder['head']['weight'].tobytes()!r}"
             if key not in _loaded:
                 _loaded.clear()
-                _loaded[key] = finetuning.load_network(
-                    self.network, self.encoder["network"], self.runtime.device
-                )
+                _loaded[key] = finetuning.load_network(self.network, self.encoder["network"], self.runtime.device)
             features = finetuning.units(_loaded[key], self.image_set(photo))
         return Description.whole(self.layout, features, CROPS)
 
@@ -163,9 +153,7 @@ class Subspace(Method):
         x = np.array([self._relations(arrays, vectors) for vectors in sets[labelled]])
         if self.oblique:
             among = np.array([geodesic_distances(basis, arrays["bases"]) for basis in arrays["bases"]])
-            arrays["directions"], x = fit_kernel_ridge(
-                self._closeness(x), self._closeness(among), parts[y], 0.5
-            )
+            arrays["directions"], x = fit_kernel_ridge(self._closeness(x), self._closeness(among), parts[y], 0.5)
         groups = dependent_groups(parts[y]) if self.labels else np.zeros(parts.shape[1], int)
         return arrays | {"forests": fit_label_forests(x, y, parts, groups, self.trees, seed, self.oblique)}
 
@@ -189,9 +177,7 @@ class Subspace(Method):
             p = label_forest_probabilities(arrays["forests"], x)
         else:
             targets, head = Targets(classes, self.labels), arrays.get("head") or self.encoder["head"]
-            outputs = (
-                targets.names if self.network == FROZEN else json.loads(self.encoder["outputs"].tobytes())
-            )
+            outputs = targets.names if self.network == FROZEN else json.loads(self.encoder["outputs"].tobytes())
             odds = dict(zip(outputs, head["weight"] @ vectors[0] + head["bias"], strict=True))
             p = softmax(targets.parts @ np.array([odds.get(name, -30.0) for name in targets.names], float))
         return Prediction(p, self.doubt(p, classes))

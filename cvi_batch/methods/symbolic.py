@@ -67,9 +67,9 @@ class Symbolic(Method):
         if self.representation == "symbols":
             medoids = arrays["medoids"] = z[clara(z, self.medoids, seed)]
             tree = linkage(medoids, "single")
-            arrays["cuts"] = np.hstack(
-                [cut_tree(tree, min(level, len(medoids))) for level in self.levels]
-            ).astype(np.int16)
+            arrays["cuts"] = np.hstack([cut_tree(tree, min(level, len(medoids))) for level in self.levels]).astype(
+                np.int16
+            )
         elif self.representation == "pca":
             arrays["pca"] = fit_pca(z.reshape(len(x), -1), PCA_COMPONENTS)
         rows = np.array([self._represent(arrays, vector) for vector in x])
@@ -90,9 +90,7 @@ class Symbolic(Method):
 
     def _memory(self, rows: np.ndarray, y: np.ndarray, count: int) -> Arrays:
         profiles = (
-            {"profiles": class_profiles(rows, y, self.medoids, count)}
-            if self.representation == "symbols"
-            else {}
+            {"profiles": class_profiles(rows, y, self.medoids, count)} if self.representation == "symbols" else {}
         )
         return {"rows": rows, "labels": y} | profiles
 

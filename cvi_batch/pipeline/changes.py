@@ -33,14 +33,10 @@ def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
         else _last_two(folders[0])
     )
     # One archive scored from two places is still the same photos.
-    keys = ["image", "sha256"] + (
-        ["source"] if max(len(pc.unique(side["source"])) for side in sides) > 1 else []
-    )
+    keys = ["image", "sha256"] + (["source"] if max(len(pc.unique(side["source"])) for side in sides) > 1 else [])
     before, after = (side.set_column(2, "sha256", side["sha256"].fill_null("")) for side in sides)
     both = before.join(after, keys, join_type="inner", left_suffix="_before", right_suffix="_after")
-    differing = both.filter(
-        pc.not_equal(both["label_before"].fill_null(""), both["label_after"].fill_null(""))
-    )
+    differing = both.filter(pc.not_equal(both["label_before"].fill_null(""), both["label_after"].fill_null("")))
     ranked = sorted(map(_ranked, differing.to_pylist()), key=lambda pair: pair[0])
     rows = [row for _, row in ranked]
     counts = Counter(row["change"] for row in rows)
@@ -62,16 +58,13 @@ def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
     write_csv(f"{out}/changes.csv", schema, [pa.Table.from_pylist(rows, schema)])
     files.write(f"{out}/report.html", render("compare_scores", comparison=comparison, rows=rows[:MOST_SHOWN]))
     files.write(f"{out}/comparison.json", json.dumps(comparison, indent=2))
-    log.info(
-        "Of %d photos, %d changed grade and %d were downgraded.", len(both), len(rows), counts["downgraded"]
-    )
+    log.info("Of %d photos, %d changed grade and %d were downgraded.", len(both), len(rows), counts["downgraded"])
     return comparison
 
 
 def _ranked(row: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     before, after = (
-        SEVERITIES.index(label) if label in SEVERITIES else -1
-        for label in (row["label_before"], row["label_after"])
+        SEVERITIES.index(label) if label in SEVERITIES else -1 for label in (row["label_before"], row["label_after"])
     )
     if not (row["label_before"] and row["label_after"]):
         change = "no longer graded" if row["label_before"] else "newly graded"
@@ -86,15 +79,9 @@ def _last_two(folder: str) -> list[pa.Table]:
     tables = [table for url in parts for table in read_tables(url, COLUMNS)]
     models = list(dict.fromkeys(table["model_id"][0].as_py() for table in reversed(tables) if len(table)))[:2]
     if len(models) < 2:
-        raise InputError(
-            f"{files.shown(folder)} holds one model's scores. Name a second folder to compare it with."
-        )
+        raise InputError(f"{files.shown(folder)} holds one model's scores. Name a second folder to compare it with.")
     history, last = pa.concat_tables(tables), pc.ScalarAggregateOptions(skip_nulls=False)
     sides = (
-        history.filter(pc.field("model_id") == model).group_by(COLUMNS[:2], use_threads=False)
-        for model in models[::-1]
+        history.filter(pc.field("model_id") == model).group_by(COLUMNS[:2], use_threads=False) for model in models[::-1]
     )
-    return [
-        side.aggregate([(name, "last", last) for name in COLUMNS[2:]]).rename_columns(COLUMNS)
-        for side in sides
-    ]
+    return [side.aggregate([(name, "last", last) for name in COLUMNS[2:]]).rename_columns(COLUMNS) for side in sides]

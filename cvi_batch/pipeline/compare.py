@@ -72,9 +72,7 @@ def compare(
                 folder, f"{url}/{number}", settings=given, scheduler=scheduler, workers=workers, **options
             )
         if measured and metrics["splits_id"] != measured[0]["splits_id"]:
-            raise InputError(
-                f"{name} and {runs[0][0]} differ in their photos, labels, patients, protocol or splits."
-            )
+            raise InputError(f"{name} and {runs[0][0]} differ in their photos, labels, patients, protocol or splits.")
         measured.append(metrics)
     rows = [_row(name, metrics, measured[0]) for (name, _, _), metrics in zip(runs, measured, strict=True)]
     shared = {

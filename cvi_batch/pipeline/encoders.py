@@ -30,13 +30,9 @@ def borrowed_encoder(method: Method) -> Encoder | None:
 
 def fitted_encoder(runner: Runner, reader: Reader, items: Sequence[Item]) -> Encoder:
     if share := reader.method.encoder_share:
-        items = [
-            item for item in items if digest(item.patient.casefold() or item.image) % 1000 < 1000 * share
-        ]
+        items = [item for item in items if digest(item.patient.casefold() or item.image) % 1000 < 1000 * share]
     batches = batches_of(items, 8)
-    found = tracked(
-        fan_out(runner, Examples(reader), batches, reader.blame), batches, "Preparing the encoder"
-    )
+    found = tracked(fan_out(runner, Examples(reader), batches, reader.blame), batches, "Preparing the encoder")
     examples = dict(sorted((pair for pairs in found for pair in pairs), key=lambda pair: pair[0]))
     with nullcontext() if share else one_thread():  # a network needs every core
         return reader.method.fit_encoder(list(examples.values())), list(examples)
@@ -53,6 +49,4 @@ class Examples:
 
     def _example(self, item: Item) -> tuple[str, Any] | None:
         example = self.reader.method.encoder_example
-        return self.reader.attempt(
-            item, lambda photo: (content_hash(photo), example(photo, item.label))
-        ).value
+        return self.reader.attempt(item, lambda photo: (content_hash(photo), example(photo, item.label))).value

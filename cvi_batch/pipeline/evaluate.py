@@ -60,23 +60,17 @@ def evaluate(
         raise InputError("It takes at least 1 repeat, at least 2 folds, and a seed of 0 or more.")
     opened, url = Store(files.url_of(store)), files.url_of(out)
     if url == opened.url or Results(url).exists():
-        raise InputError(
-            f"{files.shown(url)} holds a store or scores. An evaluation needs a folder of its own."
-        )
+        raise InputError(f"{files.shown(url)} holds a store or scores. An evaluation needs a folder of its own.")
     method, table = prepare(opened, settings)[0], opened.table
     every = gather(opened, method)
     # A photo that the method refused stays in, and counts as wrong. A file that is no photo does not.
     usable = (every.labels != UNLABELLED) & (table["content"] != "") & (table["status"] != "failed")
     why_not = np.where(table["reason"] == "", "unlabelled", table["reason"])
     if method.encoder_source and method.encoder_share:
-        seen = np.isin(
-            every.groups, every.groups[np.isin(table["content"], opened.attributes["encoder"]["seen"])]
-        )
+        seen = np.isin(every.groups, every.groups[np.isin(table["content"], opened.attributes["encoder"]["seen"])])
         usable, why_not = usable & ~seen, np.where(usable & seen, "seen_by_encoder", why_not)
     if not usable.any():
-        raise InputError(
-            "No labelled photo is left to test. The encoder has seen them all: lower network_share."
-        )
+        raise InputError("No labelled photo is left to test. The encoder has seen them all: lower network_share.")
     samples = every[usable]
     if protocol == "published":
         samples = replace(samples, groups=samples.rows)
@@ -85,9 +79,7 @@ def evaluate(
         task = RunSplit(opened.url, method, protocol == "published")
         results = list(tracked(fan_out(runner, task, batches), batches, "Evaluating"))
     results.sort(key=lambda result: (result.split.repeat, result.split.fold))
-    tested = [
-        sorted(zip(table["image"][r.split.test], table["label"][r.split.test], strict=True)) for r in results
-    ]
+    tested = [sorted(zip(table["image"][r.split.test], table["label"][r.split.test], strict=True)) for r in results]
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "protocol": protocol,

@@ -88,9 +88,7 @@ def extract(
             connect(scheduler, workers, len(batches), ready) as runner,
         ):
             if chosen.encoder_source and not target.encoder():
-                target.keep_encoder(
-                    *(borrowed or fitted_encoder(runner, Reader(chosen, listing.limits), items))
-                )
+                target.keep_encoder(*(borrowed or fitted_encoder(runner, Reader(chosen, listing.limits), items)))
             reader = Reader(chosen.using(encoder=target.encoder()), listing.limits)
             target.begin(chosen, len(items), [batch.number for batch in batches], limits=repr(listing.limits))
             task = WriteChunk(url, listing.source, reader, forgotten)

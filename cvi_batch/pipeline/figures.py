@@ -68,10 +68,7 @@ class Tests:
     def summary(self, splits: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         """Each figure's mean over the splits, and their intervals."""
         splits = list(splits)
-        found = {
-            name: summarise(np.array([split[name] for split in splits]), self.test_to_train)
-            for name in splits[0]
-        }
+        found = {name: summarise(np.array([split[name] for split in splits]), self.test_to_train) for name in splits[0]}
         intervals = {
             name: [max(mean - half, -1 if name == "kappa" else 0), min(mean + half, 1)] if half >= 0 else None
             for name, (mean, half) in found.items()
@@ -86,9 +83,7 @@ def _measured(tests: Tests, result: Tested, merge: np.ndarray | None = None) -> 
         labels, p = merge.argmax(1)[labels], p @ merge
         predicted = np.where(predicted == REFUSED, REFUSED, p.argmax(1))
     truth = labels[result.split.test]
-    majority = np.full_like(
-        truth, np.bincount(labels[np.setdiff1d(tests.took_part, result.split.test)]).argmax()
-    )
+    majority = np.full_like(truth, np.bincount(labels[np.setdiff1d(tests.took_part, result.split.test)]).argmax())
     overall, by_class = measure(truth, predicted, p)
     always = measure(truth, majority, None, p.shape[1])[0]
     return overall | {
@@ -135,16 +130,12 @@ def figures(tests: Tests, method: Method, inputs: np.ndarray) -> dict[str, Any]:
         "rejected": int((~tests.graded).sum()),
         "classes": list(classes),
         "confusion": table[:, :-1].tolist(),
-        "per_class": {
-            name: per_class[name] | {"rejected": int(table[k, -1])} for k, name in enumerate(classes)
-        },
+        "per_class": {name: per_class[name] | {"rejected": int(table[k, -1])} for k, name in enumerate(classes)},
         "concepts": _concepts(tests.results, method),
         "selected": _selected(tests.results),
         "by_column": _by_column(tests.rows, right, inputs),
         "test_to_train": tests.test_to_train,
-        "by_split": {
-            name: [split[name] for split in overall] for name in ("accuracy", "f1_macro", "auc_macro")
-        },
+        "by_split": {name: [split[name] for split in overall] for name in ("accuracy", "f1_macro", "auc_macro")},
     }
     return plain(tests.summary(overall) | extra | rest)
 
@@ -160,9 +151,7 @@ def _multi_label(tests: Tests, overall: list[dict]) -> dict[str, Any]:
         macros, figures_by_label = measure_parts(truth, called, tests.targets.reported(result.probabilities))
         commonest = parts[tests.labels[np.setdiff1d(tests.took_part, result.split.test)]].mean(0) > 0.5
         split |= {f"combination_{name}": split[name] for name in ("f1_macro", "auc_macro")} | macros
-        split["majority_f1_macro"] = measure_parts(truth, np.broadcast_to(commonest, truth.shape), None)[0][
-            "f1_macro"
-        ]
+        split["majority_f1_macro"] = measure_parts(truth, np.broadcast_to(commonest, truth.shape), None)[0]["f1_macro"]
         by_label.append(figures_by_label)
     return _by_name(tests, tests.targets.labels, parts, by_label)
 
@@ -189,9 +178,7 @@ def _selected(results: Sequence[Tested]) -> dict[str, dict[str, float]]:
     for result in results:
         for level, names in result.selected.items():
             counts[level].update(names)
-    return {
-        level: {name: n / len(results) for name, n in kept.most_common()} for level, kept in counts.items()
-    }
+    return {level: {name: n / len(results) for name, n in kept.most_common()} for level, kept in counts.items()}
 
 
 def _by_column(rows: np.ndarray, right: np.ndarray, inputs: np.ndarray) -> dict[str, Any]:

@@ -34,9 +34,7 @@ class Tested:
     selected: dict[str, list[str]]
 
 
-def make_splits(
-    samples: Samples, names: np.ndarray, repeats: int, folds: int | None, seed: int
-) -> list[Split]:
+def make_splits(samples: Samples, names: np.ndarray, repeats: int, folds: int | None, seed: int) -> list[Split]:
     """Hold out a third of the groups in each repeat, or each of `folds` parts in turn."""
     order = np.argsort(names)  # so that splits do not depend on the order of a store's rows
     groups = np.unique(samples.groups[order], return_index=True, return_inverse=True)

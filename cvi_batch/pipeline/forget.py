@@ -51,9 +51,7 @@ def forget(
     """
     if bool(image) == bool(patient and patient.strip()):
         raise InputError("Name either an image or a patient.")
-    urls = list(
-        dict.fromkeys(map(files.url_of, [folders] if isinstance(folders, str | os.PathLike) else folders))
-    )
+    urls = list(dict.fromkeys(map(files.url_of, [folders] if isinstance(folders, str | os.PathLike) else folders)))
     where = files.shown(files.url_of(source)) if source else None
     request = f"{patient_mark(patient) if patient else digest(where, image):016x}"
     targets = [_target(url) for url in urls]
@@ -68,14 +66,10 @@ def forget(
             stack.enter_context(locked(target.home))
         found = [[record for record in target.records() if named(record)] for target in targets]
         if not any(found) and not any(request in Forgotten.at(target.home).requests for target in targets):
-            raise InputError(
-                f"No such {'patient' if patient else 'image'} is in {', '.join(map(files.shown, urls))}."
-            )
+            raise InputError(f"No such {'patient' if patient else 'image'} is in {', '.join(map(files.shown, urls))}.")
         for records in found:
             if image and len(sources := sorted({record.source for record in records})) > 1:
-                raise InputError(
-                    f"That image is in several sources. Choose one with --source: {', '.join(sources)}."
-                )
+                raise InputError(f"That image is in several sources. Choose one with --source: {', '.join(sources)}.")
         for target, records in zip(targets, found, strict=True):
             requests = Forgotten.at(target.home).requests
             marks = {
@@ -101,9 +95,7 @@ def _marks(target: "_Scores | _Features", records: list[Record]) -> Iterator[int
         {record.key for record in records},
         {record.sha256 for record in records if record.is_photo},
     )
-    if copies := {
-        record.sha256 for record in target.records() if record.sha256 in hashes and record.key not in keys
-    }:
+    if copies := {record.sha256 for record in target.records() if record.sha256 in hashes and record.key not in keys}:
         log.warning(
             "Other rows hold identical files, and stay. Look for these in sha256: %s",
             ", ".join(sorted(copies)),
@@ -111,9 +103,7 @@ def _marks(target: "_Scores | _Features", records: list[Record]) -> Iterator[int
     yield from (content_mark(sha256) for sha256 in hashes - copies)
     yield from (content_mark(record.sha256, record.key) for record in records if record.sha256)
     yield from (record.stamp for record in records if record.stamp)
-    yield from keys - {
-        record.key for record in records if record.sha256
-    }  # never read, so known by name alone
+    yield from keys - {record.key for record in records if record.sha256}  # never read, so known by name alone
 
 
 def _target(url: str) -> "_Scores | _Features":
@@ -168,6 +158,4 @@ class _Features:
     def purge(self, keys: set[int]) -> None:
         self.store.erase([row for row, record in enumerate(self.records()) if record.key in keys])
         if keys:
-            log.warning(
-                "Models and evaluations made from this store still reflect those photos. Make them again."
-            )
+            log.warning("Models and evaluations made from this store still reflect those photos. Make them again.")

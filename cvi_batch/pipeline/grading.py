@@ -60,9 +60,7 @@ class WritePart:
         if not batch.trial:
             name = f"{self.run_id}.{batch.number:07d}.parquet"
             Pictures(self.out).write(name, [picture for picture in pictures if picture["key"] not in held])
-            Results(self.out).write_part(
-                name, [row for row in rows if row["key"] not in held], schema_for(self.model)
-            )
+            Results(self.out).write_part(name, [row for row in rows if row["key"] not in held], schema_for(self.model))
         return held
 
     def _row(self, item: Item) -> tuple[Row, Row]:

@@ -50,8 +50,7 @@ def inspect(path: files.PathLike) -> dict[str, Any]:
 
 def _store(store: Store) -> dict[str, Any]:
     about = {"kind": "store"} | {
-        name: store.attributes.get(name)
-        for name in ("format_version", "complete", "source", "method", "settings")
+        name: store.attributes.get(name) for name in ("format_version", "complete", "source", "method", "settings")
     }
     if not about["complete"]:
         return about

@@ -93,9 +93,7 @@ class Reader:
         # In an outage each read retries for many seconds, and a large night would never end.
         if files.is_remote(file.url):
             failures = [
-                when
-                for when in getattr(_connection, "failures", [])
-                if time.monotonic() - when < 10 * OUTAGE_SECONDS
+                when for when in getattr(_connection, "failures", []) if time.monotonic() - when < 10 * OUTAGE_SECONDS
             ]
             if (
                 len(failures) >= OUTAGE_AFTER
@@ -134,9 +132,7 @@ class Reader:
     def blame(self, item: Item, seconds: float) -> Item:
         log.warning("%a stops any worker that reads it.", item.image)
         if seconds >= self.limits.seconds:
-            fault = Fault(
-                "rejected", "too_slow", f"The file took over {self.limits.seconds:g} seconds to process."
-            )
+            fault = Fault("rejected", "too_slow", f"The file took over {self.limits.seconds:g} seconds to process.")
         else:
             fault = Fault("failed", "crashed", "Reading this file stopped the worker process.")
         return replace(item, fault=fault)

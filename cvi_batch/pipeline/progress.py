@@ -21,9 +21,7 @@ def tracked(finished: Iterator[tuple[Batch[T], R]], batches: Sequence[Batch[T]],
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
 
-        with Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
-        ) as bar:
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
             line = bar.add_task(doing, total=total)
             for batch, result in finished:
                 bar.advance(line, len(batch.items))

@@ -28,10 +28,7 @@ def counts(results: Results, keys: np.ndarray | None = None) -> dict[str, dict[s
             table = table.filter(ordered[np.searchsorted(ordered, table["key"])] == table["key"].to_numpy())
         for name, tally in tallies.items():
             tally.update(
-                {
-                    pair["values"] or "none": pair["counts"]
-                    for pair in pc.value_counts(table[name]).to_pylist()
-                }
+                {pair["values"] or "none": pair["counts"] for pair in pc.value_counts(table[name]).to_pylist()}
             )
     return {f"by_{name}": dict(sorted(tally.items())) for name, tally in tallies.items()}
 

@@ -40,16 +40,12 @@ class Readiness:
     def __call__(self) -> None:
         for name, own in versions().items():
             if own != self.expected.get(name):
-                raise InputError(
-                    f"It has {name} version {own}, and the driver has {self.expected.get(name)}."
-                )
+                raise InputError(f"It has {name} version {own}, and the driver has {self.expected.get(name)}.")
         for what, url in (("source", self.source), ("output", self.proof)):
             try:
                 with files.network_errors():
                     if url and not files.exists(url):
-                        raise FileNotFoundError(
-                            "it is not there; mount shared folders at the same path everywhere"
-                        )
+                        raise FileNotFoundError("it is not there; mount shared folders at the same path everywhere")
                     if url and what == "output":
                         files.write(url, b"")
             except OSError as error:

@@ -32,9 +32,7 @@ def gather(store: Store, method: Method) -> Samples:
     )
     read = partial(store.read, scales=method.layout.scales)
     rows = np.arange(len(labels))
-    return Samples(
-        classes, labels, groups, rows, read, table["annotated"] != "", rows % (1 + method.view_count)
-    )
+    return Samples(classes, labels, groups, rows, read, table["annotated"] != "", rows % (1 + method.view_count))
 
 
 def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, Samples]:

@@ -119,9 +119,7 @@ def score(
         clock.append(time.monotonic())
         batches = batches_of(plan.todo, batch_size or _batch_size(len(plan.todo)))
         reader = Reader(loaded.method, allowed)
-        task = WritePart(
-            results.url, results.new_run_id(), listing.source, loaded, reader, rules, plan.forgotten
-        )
+        task = WritePart(results.url, results.new_run_id(), listing.source, loaded, reader, rules, plan.forgotten)
         with (
             readiness(listing.url, results.url, loaded.method) as ready,
             connect(scheduler, workers, len(batches), ready) as runner,
@@ -156,7 +154,7 @@ def score(
 
 def _batch_size(photos: int) -> int:
     """Small enough that no worker idles at the end, and large enough that scheduling costs little."""
-    return HANDFUL if photos <= HANDFUL else int(np.clip(photos // 48, 4, 64))
+    return HANDFUL if photos <= HANDFUL else int(np.clip(photos // 80, 4, 64))
 
 
 def _summed_up(run: Run, results: Results, plan: Plan, forgotten: list[int]) -> Run:

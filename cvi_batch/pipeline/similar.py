@@ -36,9 +36,7 @@ def similar(
     )
     if not outcome.value:
         raise InputError(f"{item.image}: {outcome.fault and outcome.fault.message}")
-    vectors = np.array(
-        [outcome.value[0], *(method.embed(one) for one, _ in opened.read(rows, method.layout.scales))]
-    )
+    vectors = np.array([outcome.value[0], *(method.embed(one) for one, _ in opened.read(rows, method.layout.scales))])
     vectors = (vectors - vectors[1:].mean(0)) / np.maximum(vectors[1:].std(0), 1e-4)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     cosines = vectors[1:] @ vectors[0]
@@ -48,10 +46,6 @@ def similar(
         for k in nearest
     ]
     shown = [case | {"thumbnail": opened.thumbnail(rows[k])} for case, k in zip(cases, nearest, strict=True)]
-    files.write(
-        page, render("similar", image=item.image, method=method.name, query=outcome.value[1], cases=shown)
-    )
-    log.info(
-        "The nearest is %a, labelled %s. See %s.", cases[0]["image"], cases[0]["label"], files.shown(page)
-    )
+    files.write(page, render("similar", image=item.image, method=method.name, query=outcome.value[1], cases=shown))
+    log.info("The nearest is %a, labelled %s. See %s.", cases[0]["image"], cases[0]["label"], files.shown(page))
     return cases

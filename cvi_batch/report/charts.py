@@ -31,10 +31,7 @@ def charts(
     shown = [k for k in range(len(names)) if 0 < truth[:, k].sum() < len(truth)]
     with _axes(drawn, "ROC curves", "1 - specificity", "Sensitivity") as axes:
         axes.plot([0, 1], [0, 1], color="#bbb", linewidth=1)
-        lines = [
-            axes.plot(*roc_curve(truth[:, k], p[:, k])[:2], DASHES[k % 4], color=PALETTE[k % 7])[0]
-            for k in shown
-        ]
+        lines = [axes.plot(*roc_curve(truth[:, k], p[:, k])[:2], DASHES[k % 4], color=PALETTE[k % 7])[0] for k in shown]
         if len(shown) <= MOST_NAMED:
             axes.legend(lines, [names[k][:30] for k in shown], loc="lower right", frameon=False)
     with _axes(drawn, "Precision against recall", "Recall", "Precision") as axes:
@@ -59,9 +56,7 @@ def charts(
         accuracy = np.cumsum(right[np.argsort(-confidence, kind="stable")]) / kept
         axes.plot(1 - kept / max(len(right), 1), accuracy, color=PALETTE[0])
         if not flagged.all():
-            axes.plot(
-                flagged.mean(), right[~flagged].mean(), "D", color=PALETTE[2], label="The method's own rules"
-            )
+            axes.plot(flagged.mean(), right[~flagged].mean(), "D", color=PALETTE[2], label="The method's own rules")
             axes.legend(loc="lower right", frameon=False)
         axes.set_ylim(max(accuracy.min(initial=1) - 0.1, 0), 1.01)
     return drawn
@@ -76,9 +71,7 @@ def _axes(drawn: dict[str, str], title: str, x: str, y: str) -> Iterator[Any]:
         {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"}
     ):
         figure = Figure((4.6, 3.7))
-        axes = figure.add_axes(
-            (0.14, 0.14, 0.82, 0.77), title=title, xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1.01)
-        )
+        axes = figure.add_axes((0.14, 0.14, 0.82, 0.77), title=title, xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1.01))
         axes.spines[["top", "right"]].set_visible(False)
         yield axes
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})

@@ -22,9 +22,7 @@ def urgency(row: Mapping[str, Any]) -> int:
         return ULCER
     if row.get("label") == "severe":
         return SEVERE
-    return (
-        REVIEW if row["status"] != "scored" else {"moderate": MODERATE, "mild": MILD}.get(row["label"], OTHER)
-    )
+    return REVIEW if row["status"] != "scored" else {"moderate": MODERATE, "mild": MILD}.get(row["label"], OTHER)
 
 
 def leg_of(columns: Mapping[str, str]) -> tuple[str, str] | None:
@@ -46,14 +44,8 @@ def worklist(tables: Callable[[Sequence[str] | None], Iterable[pa.Table]], night
     for table in tables(None):
         began = pc.utf8_slice_codeunits(table["run_id"], -len(week))
         earlier = np.asarray(pc.less(began, night))
-        recent = ~earlier | (
-            np.asarray(pc.greater_equal(began, week)) & (table["urgency"].to_numpy() <= REVIEW)
-        )
-        severe = (
-            table["p_severe"].fill_null(1).to_numpy()
-            if "p_severe" in table.column_names
-            else np.zeros(len(table))
-        )
+        recent = ~earlier | (np.asarray(pc.greater_equal(began, week)) & (table["urgency"].to_numpy() <= REVIEW))
+        severe = table["p_severe"].fill_null(1).to_numpy() if "p_severe" in table.column_names else np.zeros(len(table))
         columns = (
             table["key"].to_numpy(),
             table["leg"].to_numpy(),
@@ -74,9 +66,7 @@ def worklist(tables: Callable[[Sequence[str] | None], Iterable[pa.Table]], night
     others = {row: order[(leg[order] == leg[row]) & (earlier[order] == earlier[row])][1:] for row in chosen}
     wanted = key[np.concatenate([chosen, *(rows[:MOST_OTHER_PHOTOS] for rows in others.values())])]
     rows_by_key = {
-        row["key"]: row
-        for table in tables(None)
-        for row in table.filter(np.isin(table["key"], wanted)).to_pylist()
+        row["key"]: row for table in tables(None) for row in table.filter(np.isin(table["key"], wanted)).to_pylist()
     }
     entries = [
         rows_by_key[key[row]]

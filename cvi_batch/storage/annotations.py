@@ -71,9 +71,7 @@ class Regions:
         zoom = min(1, 2 * max(photo.size) / max(self.size))
         width, height = (max(round(side * zoom), 1) for side in self.size)
         painted = np.zeros((height, width), np.uint8)
-        for region in sorted(
-            self.regions, key=lambda region: region.concept
-        ):  # the worse finding lies on top
+        for region in sorted(self.regions, key=lambda region: region.concept):  # the worse finding lies on top
             if region.kind == "polygon":
                 corners = np.reshape(region.data, (-1, 2)) * (width, height) - 0.5
                 cv2.fillPoly(painted, [np.rint(corners * 16).astype(np.int32)], region.concept, shift=4)
@@ -83,8 +81,6 @@ class Regions:
                     region.data, self.size
                 )
             except ValueError as error:
-                raise Rejected(
-                    "bad_labels", f"A brushed region does not fit its picture: {error}."
-                ) from error
+                raise Rejected("bad_labels", f"A brushed region does not fit its picture: {error}.") from error
             painted[resize_marks(inside.astype(np.uint8), (width, height)) > 0] = region.concept
         return Annotation({0: fitted_to(photo, painted, "The annotated picture")})

@@ -37,25 +37,18 @@ def members(archive: Item, prefix: str, listing: Listing) -> Iterator[Item]:
         with ExitStack() as stack, files.network_errors():
             if zipped:
                 found = _zip(archive.file, open_zip(archive.file.url, stack))
-                if (
-                    sum(item.file.size for item in found if item.file.size <= listing.limits.file_bytes)
-                    > room
-                ):
+                if sum(item.file.size for item in found if item.file.size <= listing.limits.file_bytes) > room:
                     found = []
                     raise _Expands
             else:
                 for item in _tar(archive.file, _Bounded(open_tar(archive.file.url, stack), room)):
                     found.append(item)
     except _Expands:
-        fault = Fault(
-            "rejected", "too_large", f"It expands to over {listing.limits.expansion:g} times its size."
-        )
+        fault = Fault("rejected", "too_large", f"It expands to over {listing.limits.expansion:g} times its size.")
     except (*BROKEN, tarfile.TarError, OSError, ValueError) as error:
         if "CRC" in str(error):  # any member could be the damaged one
             found = []
-        fault = Fault(
-            "failed", "bad_archive", f"The archive is damaged, cut short or unreadable ({error!a})."
-        )
+        fault = Fault("failed", "bad_archive", f"The archive is damaged, cut short or unreadable ({error!a}).")
         listing.problems.append(f"{archive.image}: {fault.message}")
     taken: Counter[str] = Counter()
     for item in found:
@@ -82,9 +75,7 @@ def _zip(file: File, archive: zipfile.ZipFile) -> list[Item]:
             with suppress(UnicodeError):
                 name = name.encode("cp437").decode()
         if not name.endswith(("/", "\\")):
-            member = Member(
-                file.url, f"{info.file_size}-{info.CRC}", info.file_size, file.version, number, True
-            )
+            member = Member(file.url, f"{info.file_size}-{info.CRC}", info.file_size, file.version, number, True)
             items.append(Item(name, member, fault=LOCKED if info.flag_bits & ENCRYPTED else None))
     return items
 

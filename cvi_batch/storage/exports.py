@@ -38,9 +38,7 @@ def with_annotations(items: Sequence[Item], exports: Sequence[files.PathLike]) -
                 else:
                     problems.append(f"'{name}' matches {len(matches)} photos of the source")
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise InputError(
-                f"{files.shown(url)} is not a Label Studio or COCO export: {error!r}."
-            ) from error
+            raise InputError(f"{files.shown(url)} is not a Label Studio or COCO export: {error!r}.") from error
         if problems:
             raise problems_in(files.shown(url), list(dict.fromkeys(problems)))
     return marked
@@ -116,18 +114,12 @@ def _coco(export: dict[str, Any], problems: list[str]) -> Iterator[tuple[str, Ma
 
 def _label_studio(tasks: list[dict[str, Any]], problems: list[str]) -> Iterator[tuple[str, Marks]]:
     for task in tasks:
-        name = (
-            unquote(task["data"].get("image") or next(iter(task["data"].values())))
-            .replace("?d=", "/")
-            .split("?")[0]
-        )
+        name = unquote(task["data"].get("image") or next(iter(task["data"].values()))).replace("?d=", "/").split("?")[0]
         for annotation in (one for one in task["annotations"] if not one.get("was_cancelled")):
             regions, size = [], (0, 0)
             for result in annotation["result"]:
                 value = result.get("value", {})
-                labels: list[str] = next(
-                    (names for key, names in value.items() if key.endswith("labels")), []
-                )
+                labels: list[str] = next((names for key, names in value.items() if key.endswith("labels")), [])
                 if concept := max((_concept(label, problems) for label in labels), default=0):
                     size = result["original_width"], result["original_height"]
                     regions.append(_label_studio_region(concept, value, size))
@@ -136,7 +128,7 @@ def _label_studio(tasks: list[dict[str, Any]], problems: list[str]) -> Iterator[
 
 
 def _label_studio_region(concept: int, value: dict[str, Any], size: tuple[int, int]) -> Region:
-    """Places are in per cent of the picture's sides. A box turns about its first corner, an ellipse about its middle."""
+    """Places are in per cent of the sides. A box turns about its first corner, an ellipse about its middle."""
     if "rle" in value:
         return Region(concept, "label studio runs", tuple(value["rle"]))
     unit = np.array(size) / 100
@@ -147,6 +139,4 @@ def _label_studio_region(concept: int, value: dict[str, Any], size: tuple[int, i
         if "radiusX" in value
         else UNIT_SQUARE * (value["width"], value["height"])
     )
-    return _polygon(
-        concept, (value["x"], value["y"]) * unit + _turned(shape * unit, value.get("rotation", 0)), size
-    )
+    return _polygon(concept, (value["x"], value["y"]) * unit + _turned(shape * unit, value.get("rotation", 0)), size)

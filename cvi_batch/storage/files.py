@@ -85,9 +85,7 @@ def storage_errors() -> Iterator[None]:
     except (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"A file or folder cannot be used: {error}") from error
     except OSError as error:
-        raise Unavailable(
-            f"Storage failed: {error}. What was published is whole. Run again later."
-        ) from error
+        raise Unavailable(f"Storage failed: {error}. What was published is whole. Run again later.") from error
 
 
 def open_file(url: str) -> IO[bytes]:

@@ -30,9 +30,7 @@ class Forgotten:
         try:
             return cls(json.loads(files.read(url))["requests"] if files.exists(url) else {})
         except (ValueError, KeyError) as error:
-            raise InputError(
-                f"{files.shown(url)} is damaged. Restore it, or forgotten photos will return."
-            ) from error
+            raise InputError(f"{files.shown(url)} is damaged. Restore it, or forgotten photos will return.") from error
 
     def save(self, folder: str) -> None:
         files.write(f"{folder}/forgotten.json", json.dumps({"format_version": 1, "requests": self.requests}))

@@ -53,9 +53,7 @@ def _is_held(url: str) -> bool:
         lease = json.loads(files.read(url))
     except FileNotFoundError:  # a newer lease has just replaced it
         return True
-    return lease["until"] > time.time() and (
-        lease["machine"] != _machine() or psutil.pid_exists(lease["pid"])
-    )
+    return lease["until"] > time.time() and (lease["machine"] != _machine() or psutil.pid_exists(lease["pid"]))
 
 
 @contextmanager

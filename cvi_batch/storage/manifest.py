@@ -70,17 +70,11 @@ def read_manifest(url: str, training: bool, columns: LabelColumns) -> Iterator[I
     graded = Counter(bool(severity(label)) for label, where in labels.items() if label for _ in where)
     if graded[True] >= graded[False] and not columns.names:
         odd = ((n, label) for label, where in labels.items() if label and not severity(label) for n in where)
-        problems += [
-            (n, f"the label '{label}' is not mild, moderate, severe or C0 to C6") for n, label in odd
-        ]
+        problems += [(n, f"the label '{label}' is not mild, moderate, severe or C0 to C6") for n, label in odd]
     if problems:
-        raise problems_in(
-            files.shown(url), [f"row {number}: {problem}" for number, problem in sorted(problems)]
-        )
+        raise problems_in(files.shown(url), [f"row {number}: {problem}" for number, problem in sorted(problems)])
     if first_row and not any_found:
-        raise InputError(
-            f"None of the files in {files.shown(url)} exists. Paths are relative to the manifest."
-        )
+        raise InputError(f"None of the files in {files.shown(url)} exists. Paths are relative to the manifest.")
 
     def item(record: Record) -> Item:
         return Item(
@@ -97,9 +91,7 @@ def read_manifest(url: str, training: bool, columns: LabelColumns) -> Iterator[I
         records = (record for _, record in _records(rows(), names, []))
         with ThreadPoolExecutor(16) as pool:  # each remote file takes a request to look at
             while some := list(islice(records, 1000)):
-                yield from (pool.map if files.is_remote(url) or files.is_remote(some[0]["path"]) else map)(
-                    item, some
-                )
+                yield from (pool.map if files.is_remote(url) or files.is_remote(some[0]["path"]) else map)(item, some)
 
     return items()
 
@@ -109,9 +101,7 @@ def _columns(header: list[str], url: str, columns: LabelColumns) -> list[str]:
     names = [_clean(heading) for heading in header]
     plain = [_plain(name) for name in names]
     problems = [
-        f"there are {count} columns named '{name}'"
-        for name, count in Counter(names).items()
-        if name and count > 1
+        f"there are {count} columns named '{name}'" for name, count in Counter(names).items() if name and count > 1
     ]
     for column, spellings in (HEADINGS | {name: (_plain(name),) for name in columns.names}).items():
         if spelling := next((spelling for spelling in spellings if spelling in plain), None):
@@ -138,9 +128,7 @@ def _records(rows: Rows, names: list[str], problems: list[tuple[int, str]]) -> I
         elif not record["path"]:
             problems.append((number, "the path is empty"))
         elif re.match(r"[A-Za-z]:[\\/]|\\\\", record["path"]):
-            problems.append(
-                (number, f"'{record['path']}' is on a Windows drive. Make it relative to the manifest")
-            )
+            problems.append((number, f"'{record['path']}' is on a Windows drive. Make it relative to the manifest"))
         else:
             yield number, record
 
@@ -151,9 +139,7 @@ def _image(record: Record) -> str:
 
 def _label(record: Record, columns: LabelColumns) -> str:
     if columns.flags:
-        return record[columns.flags[0]] and combination(
-            name for name in columns.flags if FLAGS[record[name].lower()]
-        )
+        return record[columns.flags[0]] and combination(name for name in columns.flags if FLAGS[record[name].lower()])
     if columns.hierarchy:
         return record[columns.hierarchy[0]] and "/".join(
             record[name].replace("/", "-") or "-" for name in columns.hierarchy

@@ -52,15 +52,11 @@ def save_model(model: Model, url: str) -> Model:
 def load_model(model: files.PathLike) -> Model:
     """A bundled model by name, or a model file."""
     if model in BUNDLED:
-        return _parse(
-            package_files("cvi_batch").joinpath(f"models/{model}.safetensors").read_bytes(), str(model)
-        )
+        return _parse(package_files("cvi_batch").joinpath(f"models/{model}.safetensors").read_bytes(), str(model))
     try:
         return _parse(files.read(files.url_of(model)), str(model))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(
-            f"Cannot read the model {model} ({error}). Bundled models: {', '.join(BUNDLED)}."
-        ) from error
+        raise InputError(f"Cannot read the model {model} ({error}). Bundled models: {', '.join(BUNDLED)}.") from error
 
 
 def _parse(data: bytes, name: str) -> Model:

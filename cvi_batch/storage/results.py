@@ -48,9 +48,7 @@ def write_tables(url: str, schema: pa.Schema, tables: Iterable[pa.Table], **abou
         pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
     ):
         for table in tables:
-            writer.write_table(
-                pa.concat_tables([schema.empty_table(), table], promote_options="default"), BATCH_ROWS
-            )
+            writer.write_table(pa.concat_tables([schema.empty_table(), table], promote_options="default"), BATCH_ROWS)
 
 
 @contextmanager
@@ -60,12 +58,8 @@ def open_table(url: str) -> Iterator[pq.ParquetFile]:
             table = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             raise Damaged(f"{files.shown(url)} is damaged: {error}") from error
-        if (
-            version := (table.metadata.metadata or {}).get(b"format_version", b"").decode()
-        ) != FORMAT_VERSION:
-            raise InputError(
-                f"{files.shown(url)} has results format '{version}'. This release reads {FORMAT_VERSION}."
-            )
+        if (version := (table.metadata.metadata or {}).get(b"format_version", b"").decode()) != FORMAT_VERSION:
+            raise InputError(f"{files.shown(url)} has results format '{version}'. This release reads {FORMAT_VERSION}.")
         yield table
 
 
@@ -84,11 +78,7 @@ class Results:
         self.url, self.snapshot = url, f"{url}/current.parquet"
 
     def parts(self) -> list[str]:
-        return [
-            name
-            for name in files.names_in(f"{self.url}/parts")
-            if name.endswith(".parquet") and name[0].isdigit()
-        ]
+        return [name for name in files.names_in(f"{self.url}/parts") if name.endswith(".parquet") and name[0].isdigit()]
 
     def exists(self) -> bool:
         return files.exists(self.snapshot) or bool(self.parts())
@@ -125,12 +115,7 @@ class Results:
             self.current(columns),
             *(read_tables(f"{self.url}/parts/{name}", columns) for name in self._fresh()),
         ]
-        return {
-            stamp
-            for tables in sources
-            for table in tables
-            for stamp in table.filter(settled)["stamp"].to_pylist()
-        }
+        return {stamp for tables in sources for table in tables for stamp in table.filter(settled)["stamp"].to_pylist()}
 
     def recover(self) -> None:
         """Clear up after a killed run, and drop a damaged snapshot so that `gather` makes it again."""
@@ -157,16 +142,12 @@ class Results:
             if rows >= FOLD_ROWS:
                 self._fold(schema, tables, name, ())
                 tables, rows = [], 0
-        retiring = bool(retired) and any(
-            np.isin(table["key"], list(retired)).any() for table in self.current(["key"])
-        )
+        retiring = bool(retired) and any(np.isin(table["key"], list(retired)).any() for table in self.current(["key"]))
         if tables or retiring or not files.exists(self.snapshot):
             self._fold(schema, tables, name, retired)
         return problems
 
-    def _fold(
-        self, schema: pa.Schema, tables: list[pa.Table], last_part: str, retired: Collection[int]
-    ) -> None:
+    def _fold(self, schema: pa.Schema, tables: list[pa.Table], last_part: str, retired: Collection[int]) -> None:
         old_schema, about = self.about()
         new = pa.concat_tables([schema.empty_table(), *tables], promote_options="default")
         _, from_end = np.unique(new["key"].to_numpy()[::-1], return_index=True)
@@ -186,9 +167,7 @@ class Results:
             if any(unwanted(table).any() for table in read_tables(url)):
                 with open_table(url) as table:
                     schema, about = table.schema_arrow, json.loads(table.metadata.metadata[b"about"])
-                write_tables(
-                    url, schema, (table.filter(~unwanted(table)) for table in read_tables(url)), **about
-                )
+                write_tables(url, schema, (table.filter(~unwanted(table)) for table in read_tables(url)), **about)
         for name in files.names_in(self.url):
             if name.endswith(".damaged"):  # it cannot be searched, so it cannot be kept
                 files.remove(f"{self.url}/{name}")

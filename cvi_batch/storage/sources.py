@@ -63,20 +63,14 @@ def _folder(listing: Listing) -> Iterator[Item]:
 
 def _archive(archive: Item, prefix: str, listing: Listing) -> Iterator[Item]:
     members = archives.members(archive, prefix, listing)
-    yield from (
-        listing.through_tar(archive, members) if archive.image.lower().endswith(archives.TARS) else members
-    )
+    yield from (listing.through_tar(archive, members) if archive.image.lower().endswith(archives.TARS) else members)
 
 
 def _by_class_folder(items: list[Item]) -> list[Item]:
     """The class is a folder named for a severity, or else the first in which the photos differ."""
     splits = ("train", "val", "valid", "test")
     paths = [
-        [
-            name
-            for name in item.image.split("/")[:-1]
-            if name.lower() not in splits and not archives.is_archive(name)
-        ]
+        [name for name in item.image.split("/")[:-1] if name.lower() not in splits and not archives.is_archive(name)]
         for item in items
     ]
     while all(len(path) > 1 and path[0] == paths[0][0] and not severity(path[0]) for path in paths) and paths:

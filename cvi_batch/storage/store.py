@@ -115,9 +115,7 @@ class Store:
             raise InputError(f"{url} holds photos from {store.attributes['source']}. Use a new store.")
         store.check_serves(method)
         if method.layout != store.method.layout:
-            raise InputError(
-                f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store."
-            )
+            raise InputError(f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store.")
 
     @cached_property
     def method(self) -> Method:
@@ -136,10 +134,7 @@ class Store:
         if "encoder" not in self.attributes:
             return {}
         url = f"{self.url}/{EXTRAS}/encoder.safetensors"
-        if (
-            not files.exists(url)
-            or sha256(data := files.read(url)).hexdigest() != self.attributes["encoder"]["sha256"]
-        ):
+        if not files.exists(url) or sha256(data := files.read(url)).hexdigest() != self.attributes["encoder"]["sha256"]:
             raise InputError(f"{url} is missing or damaged. Extract to a new store.")
         return unpack(data, url)[1]
 
@@ -224,9 +219,7 @@ class Store:
     def _missing_chunks(self) -> set[int]:
         missing: set[int] = set()
         for name, array in self.arrays.items():
-            present = {
-                int(key.split(".")[1]) for key in files.names_in(f"{self.url}/{name}") if _is_chunk(key)
-            }
+            present = {int(key.split(".")[1]) for key in files.names_in(f"{self.url}/{name}") if _is_chunk(key)}
             missing |= set(range(array.cdata_shape[0])) - present
         return missing
 
@@ -238,9 +231,7 @@ class Store:
                 held = {name: self._get(name, self._span(chunk)) for name in self.arrays}
             except InputError:
                 continue
-            settled = set(held["status"]) <= {DESCRIBED, "rejected"} and (
-                rejections_stand or not any(held["reason"])
-            )
+            settled = set(held["status"]) <= {DESCRIBED, "rejected"} and (rejections_stand or not any(held["reason"]))
             if settled and len(set(map(len, held.values()))) == 1:
                 photos = held["parent"] == ""
                 finished[chunk] = list(zip(held["image"][photos], held["stamp"][photos], strict=True))
@@ -273,12 +264,8 @@ class Store:
         for photo in photos:
             span = slice(photo * self.rows_per_photo, (photo + 1) * self.rows_per_photo)
             blanks = Row.forgotten(self.table["stamp"][span.start], self.method.view_count)
-            for name in sorted(
-                TEXT_ARRAYS, key=lambda name: (name != "status", name in ("image", "patient"))
-            ):
-                self.arrays[name][span] = np.array(
-                    [getattr(row, name) for row in blanks], np.dtypes.StringDType()
-                )
+            for name in sorted(TEXT_ARRAYS, key=lambda name: (name != "status", name in ("image", "patient"))):
+                self.arrays[name][span] = np.array([getattr(row, name) for row in blanks], np.dtypes.StringDType())
                 if name == "status":
                     for array, (_, _, blank) in PATCH_ARRAYS.items():
                         self.arrays[array][span] = blank
@@ -300,9 +287,7 @@ class Store:
             raise InputError(f"{self.url} is unfinished. Run `cvi-batch extract` again to finish it.")
         if self._missing_chunks():
             raise self._damaged("a missing chunk")
-        return {
-            name: self._get(name, slice(None)).astype(object) for name in TEXT_ARRAYS if name != "thumbnail"
-        }
+        return {name: self._get(name, slice(None)).astype(object) for name in TEXT_ARRAYS if name != "thumbnail"}
 
     def thumbnail(self, row: int) -> str:
         return self._get("thumbnail", slice(row, row + 1))[0]

@@ -24,9 +24,7 @@ def read_table(url: str, is_header: IsHeader) -> Callable[[], Rows]:
     data, suffix = files.read(url), files.shown(url).lower().rpartition(".")[2]
     if suffix in ("xls", "ods"):
         raise InputError(f"{files.shown(url)}: save it as .xlsx or .csv.")
-    reader = {"xlsx": _sheets, "jsonl": _json_lines, "ndjson": _json_lines, "parquet": _parquet}.get(
-        suffix, _text
-    )
+    reader = {"xlsx": _sheets, "jsonl": _json_lines, "ndjson": _json_lines, "parquet": _parquet}.get(suffix, _text)
     try:
         readings = reader(data)
         starts = {name: _header_row(rows(), is_header) for name, rows in readings.items()}
@@ -35,9 +33,7 @@ def read_table(url: str, is_header: IsHeader) -> Callable[[], Rows]:
     found = {name: start for name, start in starts.items() if start}
     if not found:
         first = next((cells for rows in readings.values() for _, cells in rows() if any(cells)), [])
-        raise InputError(
-            f"{files.shown(url)} has no header row with a 'path' column. It starts: {first!r:.200}"
-        )
+        raise InputError(f"{files.shown(url)} has no header row with a 'path' column. It starts: {first!r:.200}")
     if suffix == "xlsx" and len(found) > 1:
         raise InputError(f"{files.shown(url)} has photos on several sheets ({', '.join(found)}). Keep one.")
     name = max(found, key=lambda name: found[name][1])
@@ -47,9 +43,7 @@ def read_table(url: str, is_header: IsHeader) -> Callable[[], Rows]:
 def _header_row(rows: Rows, is_header: IsHeader) -> tuple[int, int] | None:
     """Its position and its width."""
     try:
-        return next(
-            ((n, len(row)) for n, (_, row) in enumerate(islice(rows, HEADER_WITHIN)) if is_header(row)), None
-        )
+        return next(((n, len(row)) for n, (_, row) in enumerate(islice(rows, HEADER_WITHIN)) if is_header(row)), None)
     except InputError:  # not with this separator
         return None
 
@@ -73,11 +67,7 @@ def _text(data: bytes) -> dict[str, Callable[[], Rows]]:
         try:
             for number, cells in enumerate(reader, 1):
                 if (
-                    any(
-                        len(re.findall(f"[\r\n].*{re.escape(separator)}", cell))
-                        for cell in cells
-                        if "\n" in cell
-                    )
+                    any(len(re.findall(f"[\r\n].*{re.escape(separator)}", cell)) for cell in cells if "\n" in cell)
                     and text.count('"') % 2
                 ):
                     raise csv.Error("a quotation mark is never closed")
@@ -99,13 +89,7 @@ def _cell(value: Any, number_format: str = "") -> str:
         return str(int(value)).zfill(width) if float(value).is_integer() else repr(value)
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    return (
-        ""
-        if value is None
-        else json.dumps(value, default=str)
-        if isinstance(value, list | dict)
-        else str(value)
-    )
+    return "" if value is None else json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
 
 
 def _sheets(data: bytes) -> dict[str, Callable[[], Rows]]:

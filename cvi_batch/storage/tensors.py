@@ -18,9 +18,7 @@ def pack(header: dict[str, Any], arrays: Arrays) -> bytes:
     # safetensors scrambles an array that is not C-contiguous.
     tensors = {name: np.array(array, order="C") for name, array in _flatten(arrays)}
     header = {"format_version": FORMAT_VERSION} | header
-    return safetensors.numpy.save(
-        tensors, {"cvi_batch": json.dumps(header | {"checksum": _checksum(header, tensors)})}
-    )
+    return safetensors.numpy.save(tensors, {"cvi_batch": json.dumps(header | {"checksum": _checksum(header, tensors)})})
 
 
 def unpack(data: bytes, name: str) -> tuple[dict[str, Any], Arrays]:
@@ -47,9 +45,7 @@ def unpack(data: bytes, name: str) -> tuple[dict[str, Any], Arrays]:
 
 def _flatten(arrays: Arrays, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     for name, value in arrays.items():
-        yield from (
-            _flatten(value, f"{prefix}{name}/") if isinstance(value, dict) else [(prefix + name, value)]
-        )
+        yield from (_flatten(value, f"{prefix}{name}/") if isinstance(value, dict) else [(prefix + name, value)])
 
 
 def _checksum(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:
