@@ -186,8 +186,8 @@ def _renamed(rows, n):
 
 
 def large(options):
-    folder = photos.fill(Path("large"), jpegs(), 10_000, ".jpg")
-    versus("10,000 JPEGs", score(folder), "Floor", python("floor", folder))
+    folder = photos.fill(Path("large"), jpegs(), options.large, ".jpg")
+    versus(f"{options.large} JPEGs", score(folder), "Floor", python("floor", folder))
 
 
 def main():
@@ -195,6 +195,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(sections), help="default: all")
     parser.add_argument("--photos", type=int, default=200, help="for sources and methods")
+    parser.add_argument("--large", type=int, default=10_000, help="photos, for large")
     parser.add_argument("--methods", nargs="+", default=list(METHODS))
     parser.add_argument("--device", default="cpu", help="for peer")
     options = parser.parse_args()

@@ -111,7 +111,7 @@ def test_all_problems_are_listed_with_their_rows(read):
     [
         ("photo,label\nin/d.jpg,mild", "no header row with a 'path'"),
         ("path,label,Label\nin/d.jpg,mild,severe", "could be 'label'"),
-        ('path,note\nin/d.jpg,"5 cm\nin/e.jpg,x\n', "never closed"),
+        ('path,note\nin/d.jpg,"5 cm\nin/e.jpg,x\n', "Row 2 .* quotation mark"),
         ("", "no header row"),
     ],
 )

@@ -10,7 +10,6 @@ from cvi_batch.errors import Unavailable
 
 T = TypeVar("T")
 R = TypeVar("R")
-WAVE = 256  # batches submitted at a time: a graph of a million items would swamp the scheduler
 Blame = Callable[[T, float], T]  # marks an item that killed its worker after so many seconds
 
 
@@ -38,7 +37,7 @@ def fan_out(
             batches = [_isolate(runner, task, batch, blame) for batch in batches]
         lost = []
         # Innocent batches die beside a guilty one, so in the end they go one at a time.
-        for batch, results in runner.run(task, batches, WAVE if attempt < 3 else 1):
+        for batch, results in runner.run(task, batches, alone=attempt >= 3):
             if results:
                 yield batch, results[0]
             else:
@@ -50,7 +49,7 @@ def fan_out(
 
 def _isolate(runner: Runner, task: Callable[[Batch[T]], R], batch: Batch[T], blame: Blame[T]) -> Batch[T]:
     items, start = [], time.monotonic()
-    for alone, results in runner.run(task, [Batch(batch.number, [item], trial=True) for item in batch.items], 1):
+    for alone, results in runner.run(task, [Batch(batch.number, [item], trial=True) for item in batch.items], True):
         items.append(alone.items[0] if results else blame(alone.items[0], time.monotonic() - start))
         start = time.monotonic()
     return replace(batch, items=items)

@@ -1,6 +1,7 @@
 """Three places to run a task over batches: here, in one child process, or on a Dask cluster."""
 
 import asyncio
+import math
 import multiprocessing
 import queue
 import time
@@ -22,8 +23,8 @@ _passed: set[str] = set()
 
 
 class Runner(Protocol):
-    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], wave: int) -> Outcomes:
-        """At most `wave` batches are in flight at once."""
+    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], alone: bool) -> Outcomes:
+        """With `alone`, only one batch is in flight at a time."""
 
 
 class Shared:
@@ -50,17 +51,21 @@ def _apply(batch: Any, shared: Shared) -> Any:
         cv2.setNumThreads(threads)
 
 
-def _partitions(batches: Sequence[Any], shared: Shared) -> list[Any]:
+def _node(shared: Shared) -> Any:
     import dask
+
+    return dask.delayed(shared, name=f"task-{shared.token}", traverse=False)
+
+
+def _partition(batch: Any, node: Any) -> Any:
     import dask.bag
 
-    node = dask.delayed(shared, name=f"task-{shared.token}", traverse=False)
-    # A batch that is run again must not be taken for the one that failed.
-    sequence = [_Fresh(batch) for batch in batches]
-    return dask.bag.from_sequence(sequence, partition_size=1).map(_unwrap, node).to_delayed(optimize_graph=False)
+    return dask.bag.from_sequence([_Fresh(batch)]).map(_unwrap, node).to_delayed()[0]
 
 
 class _Fresh:
+    """A batch that is run again must not be taken for the one that failed."""
+
     def __init__(self, batch: Any) -> None:
         self.batch = batch
 
@@ -73,10 +78,10 @@ def _unwrap(fresh: _Fresh, shared: Shared) -> Any:
 
 
 class SyncRunner:
-    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], wave: int) -> Outcomes:
-        shared = Shared(task)
+    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], alone: bool) -> Outcomes:
+        node = _node(Shared(task))
         for batch in batches:
-            yield batch, list(_partitions([batch], shared)[0].compute(scheduler="sync"))
+            yield batch, list(_partition(batch, node).compute(scheduler="sync"))
 
 
 class ChildRunner:
@@ -84,7 +89,7 @@ class ChildRunner:
         self.initializer = initializer
         self.pool: Any = None
 
-    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], wave: int) -> Outcomes:
+    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], alone: bool) -> Outcomes:
         for batch in batches:
             self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), self.initializer)
             try:
@@ -104,7 +109,7 @@ class ChildRunner:
 
 class ClusterRunner:
     def __init__(self, client: "Client", ready: Callable[[], None] | None = None) -> None:
-        self.client, self.ready = client, ready
+        self.client, self.ready, self._counted = client, ready, (-math.inf, 0)
 
     def check_workers(self) -> None:
         try:
@@ -119,21 +124,21 @@ class ClusterRunner:
                 " ".join(f"The worker {address} is not ready: {fault}" for address, fault in faults.items())
             )
 
-    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], wave: int) -> Outcomes:
+    def run(self, task: Callable[[Any], Any], batches: Sequence[Any], alone: bool) -> Outcomes:
         from distributed import KilledWorker
 
-        shared, waiting = Shared(task, self.ready), enumerate(batches)
+        # Batches go one by one, a little ahead of the workers. So they run in order, which a compressed tar
+        # needs; a worker that joins gets work at once; and a million photos never make a large graph.
+        node, waiting = self.client.compute(_node(Shared(task, self.ready))), enumerate(batches)
         running: dict[Any, Any] = {}
         finished: queue.Queue[Any] = queue.Queue()
         try:
             while True:
-                if len(running) <= wave // 2 and (some := dict(islice(waiting, wave))):
-                    for (place, batch), partition in zip(
-                        some.items(), _partitions(list(some.values()), shared), strict=True
-                    ):
-                        future = self.client.compute(partition, priority=-place)
-                        running[future] = batch
-                        future.add_done_callback(finished.put)
+                room = 1 if alone else 2 * self._threads() or 1
+                for place, batch in islice(waiting, max(room - len(running), 0)):
+                    future = self.client.compute(_partition(batch, node), priority=-place)
+                    running[future] = batch
+                    future.add_done_callback(finished.put)
                 if not running:
                     return
                 future = self._next(finished)
@@ -149,6 +154,12 @@ class ClusterRunner:
             if running and self.client.status == "running":
                 self.client.cancel(list(running))
 
+    def _threads(self) -> int:
+        if time.monotonic() - self._counted[0] > 2:
+            self._check_scheduler()
+            self._counted = time.monotonic(), sum(self.client.nthreads().values())
+        return self._counted[1]
+
     def _check_scheduler(self) -> None:
         if self.client.status != "running":
             raise Unavailable("The connection to the scheduler was lost. The next run will finish the rest.")
@@ -160,7 +171,7 @@ class ClusterRunner:
                 return finished.get(timeout=5)
             except queue.Empty:
                 self._check_scheduler()
-                if self.client.nthreads():
+                if self._threads():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > PATIENCE:
                     raise Unavailable(f"The cluster has had no workers for {PATIENCE} seconds.") from None

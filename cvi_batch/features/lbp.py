@@ -20,7 +20,7 @@ def lbp(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     circle = np.stack([-np.sin(angles), np.cos(angles)], axis=1)
     spans = _spans(boxes, len(grey))
     inner, outer = (_patterns(padded, max(RADII), np.round(radius * circle, 5), spans) for radius in RADII)
-    return _shares(_pair(inner, outer, _UNIFORM), boxes)
+    return _shares(_pair(inner, outer, _UNIFORM, spans), boxes)
 
 
 @kernel
@@ -60,11 +60,11 @@ def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray, spans: np.nd
 
 
 @kernel
-def _pair(inner: np.ndarray, outer: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+def _pair(inner: np.ndarray, outer: np.ndarray, uniform: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Both codes in one number, so that a pixel is counted once."""
     codes = np.empty_like(inner)
     for y in range(inner.shape[0]):
-        for x in range(inner.shape[1]):
+        for x in range(np.uint64(spans[y, 0]), np.uint64(spans[y, 1])):
             codes[y, x] = 10 * uniform[inner[y, x]] + uniform[outer[y, x]]
     return codes
 

@@ -89,6 +89,10 @@ def _moments(
     cells = np.empty((length // 8, 32), np.float32)
     descriptor = np.empty(128, np.float32)
     moments = np.zeros((rows, columns, 128 if raw else 16), np.float32)
+    extents = np.zeros((rows, 2), np.int64)
+    for row in range(rows):
+        places = np.flatnonzero(wanted[row])
+        extents[row] = (places[0], places[-1]) if len(places) else (columns, 0)
     filled = 0
     for row in range(rows):
         places = np.flatnonzero(wanted[row])
@@ -97,8 +101,11 @@ def _moments(
         for y in range(max(filled, row * STEP), row * STEP + window):
             plane = planes[y % window]
             plane[:] = 0
-            if 0 <= y - margin - 1 < len(angle):  # gradients start one pixel in
-                _split(magnitude[y - margin - 1], angle[y - margin - 1], plane[8 * (margin + 1) :])
+            source = y - margin - 1  # gradients start one pixel in
+            if 0 <= source < len(angle):
+                near = extents[max(y // STEP - 4, 0) : y // STEP + 1]  # the descriptors that reach this row
+                low, high = max(near[:, 0].min() * STEP - margin - 1, 0), near[:, 1].max() * STEP + REACH + 2
+                _split(magnitude[source, low:high], angle[source, low:high], plane[8 * (margin + 1 + low) :])
         filled = row * STEP + window
         start, stop = places[0] * STEP, places[-1] * STEP + window
         for cell in range(4):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
+from cvi_batch.cluster.connect import Scheduler, connect
 from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
 from cvi_batch.errors import InputError
 from cvi_batch.learning.raters import agreement
@@ -18,7 +18,7 @@ from cvi_batch.limits import make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
 from cvi_batch.pipeline.describing import WriteChunk, stamp_of
 from cvi_batch.pipeline.encoders import borrowed_encoder, fitted_encoder
-from cvi_batch.pipeline.photos import Reader, runtime
+from cvi_batch.pipeline.photos import Reader, local_workers, runtime
 from cvi_batch.pipeline.progress import tracked
 from cvi_batch.pipeline.readiness import readiness
 from cvi_batch.storage import files
@@ -67,7 +67,6 @@ def extract(
 
     Run again, it does only what is unfinished, damaged, new or changed.
     """
-    check_scheduler(scheduler, workers)
     chosen, url = make_method(method, settings).using(runtime=runtime(backbone, device)), files.url_of(store)
     annotations = [annotations] if isinstance(annotations, str | os.PathLike) else annotations
     listing = Listing(files.url_of(source), make_limits(limits), [url, *map(files.url_of, annotations)])
@@ -76,7 +75,7 @@ def extract(
     if not items:
         raise InputError(" ".join([f"There are no photos in {listing.source}.", *listing.problems]))
     Store.check_writable(url, chosen, listing.source)
-    chosen.check_ready()
+    workers = local_workers(chosen, scheduler, workers)
     borrowed = borrowed_encoder(chosen)
     files.make_folder(url)
     with locked(home) as still_held:
@@ -101,6 +100,8 @@ def extract(
         log.warning("%s", problem)
     tally = ", ".join(f"{count} {name}" for name, count in (status + reason).items())
     log.info("%s holds %d photos: %s.", files.shown(url), len(items), tally)
+    if reason["no_leg"] > len(items) / 2:
+        log.warning("Most show no leg. For other kinds of image, use another method, or deep-semantic with legs=false.")
     if raters:
         log.info(
             "Raters agree on %.0f%% of %d pairs of patch labels.",

@@ -1,7 +1,7 @@
 """From a listed photo to its pixels, the same way for training and at night."""
 
 import logging
-import threading
+import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from cvi_batch.cluster.connect import Scheduler, check_scheduler
 from cvi_batch.cluster.watchdog import Watchdog
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.imaging.decode import decode
@@ -30,7 +31,6 @@ GPU_THREADS = 8
 
 log = logging.getLogger(__name__)
 _warm: set[str] = set()
-_connection = threading.local()
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Reader:
     method: Method
     limits: Limits
     watchdog: Watchdog = field(init=False)
+    outages: list[float] = field(default_factory=list)  # when the latest reads failed to connect
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "watchdog", Watchdog(self.limits.seconds))
@@ -91,26 +92,15 @@ class Reader:
         if not file.version:
             raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
         # In an outage each read retries for many seconds, and a large night would never end.
-        if files.is_remote(file.url):
-            failures = [
-                when for when in getattr(_connection, "failures", []) if time.monotonic() - when < 10 * OUTAGE_SECONDS
-            ]
-            if (
-                len(failures) >= OUTAGE_AFTER
-                and time.monotonic() - failures[-1] < OUTAGE_SECONDS
-                and _connection.run is self
-            ):
-                raise ConnectionError("the storage is not answering")
+        if len(self.outages) >= OUTAGE_AFTER and time.monotonic() - self.outages[-1] < OUTAGE_SECONDS:
+            raise ConnectionError("the storage is not answering")
         try:
             with files.network_errors():
                 data = file.read()
         except ConnectionError:
-            _connection.failures, _connection.run = (
-                [*getattr(_connection, "failures", []), time.monotonic()],
-                self,
-            )
+            self.outages.append(time.monotonic())
             raise
-        _connection.failures = []
+        self.outages.clear()
         return data
 
     def _warm_up(self) -> None:
@@ -147,6 +137,14 @@ def one_photo(path: files.PathLike) -> Item:
 
 def content_hash(photo: Photo) -> str:
     return sha256(photo.pixels.tobytes()).hexdigest()
+
+
+def local_workers(method: Method, scheduler: Scheduler, workers: int | None) -> int | None:
+    """Check that this machine can do the work, if it is the one to. With a GPU, a few threaded workers share it."""
+    check_scheduler(scheduler, workers)
+    if scheduler in ("local", "sync"):
+        method.check_ready()
+    return workers or (None if method.runtime.device == "cpu" else -(-(os.cpu_count() or 1) // 4))
 
 
 def runtime(backbone: files.PathLike | None, device: str = "cpu") -> Runtime:

@@ -141,7 +141,7 @@ class Job(Section):
 def read_job(path: PathLike) -> Job:
     """The whole file is checked before any of it runs."""
     try:
-        table = tomllib.loads(decoded(Path(path).read_bytes()))
+        table = tomllib.loads("\n".join(decoded(Path(path).read_bytes()).replace("=\xa0", "= ").splitlines()))
         job = Job.model_validate(table, context={"folder": Path(path).resolve().parent})
         if not (job.draw or job.extract or job.evaluate or job.train or job.score):
             raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")

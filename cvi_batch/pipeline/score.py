@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 import cvi_batch
-from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
+from cvi_batch.cluster.connect import Scheduler, connect
 from cvi_batch.cluster.fanout import batches_of, fan_out
 from cvi_batch.errors import InputError
 from cvi_batch.limits import make_limits
 from cvi_batch.pipeline.grading import WritePart
-from cvi_batch.pipeline.photos import Reader, runtime
+from cvi_batch.pipeline.photos import Reader, local_workers, runtime
 from cvi_batch.pipeline.plan import Plan
 from cvi_batch.pipeline.progress import tracked
 from cvi_batch.pipeline.publish import counts, publish
@@ -76,13 +76,12 @@ def score(
 ) -> Run:
     """Grade the photos of a source that are new, replaced or failed, or were graded by another model."""
     clock = [time.monotonic()]
-    check_scheduler(scheduler, workers)
     if batch_size is not None and batch_size < 1:
         raise InputError("The batch size must be at least 1.")
     loaded, results, allowed = load_model(model), Results(files.url_of(out)), make_limits(limits)
     loaded = replace(loaded, method=loaded.method.using(runtime=runtime(backbone, device)))
     listing = list_photos(Listing(files.url_of(source), allowed, [results.url]))
-    loaded.method.check_ready()
+    workers = local_workers(loaded.method, scheduler, workers)
     rules, schema = digest(cvi_batch.__version__, allowed), schema_for(loaded)
 
     def planned() -> tuple[Plan, Run]:
@@ -117,7 +116,7 @@ def score(
         listing.problems += results.gather(schema)
         plan, run = planned()
         clock.append(time.monotonic())
-        batches = batches_of(plan.todo, batch_size or _batch_size(len(plan.todo)))
+        batches = batches_of(plan.todo, batch_size or _batch_size(len(plan.todo), device))
         reader = Reader(loaded.method, allowed)
         task = WritePart(results.url, results.new_run_id(), listing.source, loaded, reader, rules, plan.forgotten)
         with (
@@ -152,9 +151,9 @@ def score(
     return run
 
 
-def _batch_size(photos: int) -> int:
+def _batch_size(photos: int, device: str) -> int:
     """Small enough that no worker idles at the end, and large enough that scheduling costs little."""
-    return HANDFUL if photos <= HANDFUL else int(np.clip(photos // 80, 4, 64))
+    return HANDFUL if photos <= HANDFUL else int(np.clip(photos // 80, 4 if device == "cpu" else 32, 64))
 
 
 def _summed_up(run: Run, results: Results, plan: Plan, forgotten: list[int]) -> Run:

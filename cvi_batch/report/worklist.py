@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +27,8 @@ def urgency(row: Mapping[str, Any]) -> int:
 
 
 def leg_of(columns: Mapping[str, str]) -> tuple[str, str] | None:
-    patient, side = (columns.get(name, "").casefold() for name in ("patient", "side"))
-    return (patient, SIDES.get(side, side)) if patient and side else None
+    patient, side = (normalize("NFKC", columns.get(name, "")).casefold() for name in ("patient", "side"))
+    return (patient, SIDES.get(side.strip("."), side.strip("."))) if patient and side else None
 
 
 @dataclass(frozen=True)

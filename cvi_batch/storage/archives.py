@@ -45,7 +45,7 @@ def members(archive: Item, prefix: str, listing: Listing) -> Iterator[Item]:
                     found.append(item)
     except _Expands:
         fault = Fault("rejected", "too_large", f"It expands to over {listing.limits.expansion:g} times its size.")
-    except (*BROKEN, tarfile.TarError, OSError, ValueError) as error:
+    except (*BROKEN, tarfile.TarError, OSError, ValueError, NotImplementedError) as error:
         if "CRC" in str(error):  # any member could be the damaged one
             found = []
         fault = Fault("failed", "bad_archive", f"The archive is damaged, cut short or unreadable ({error!a}).")

@@ -7,6 +7,7 @@ import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -62,20 +63,18 @@ def _text(data: bytes) -> dict[str, Callable[[], Rows]]:
 
     def rows(separator: str) -> Iterator[tuple[int, list[str]]]:
         lines = (found[0] for found in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         number = 0
-        try:
-            for number, cells in enumerate(reader, 1):
-                if (
-                    any(len(re.findall(f"[\r\n].*{re.escape(separator)}", cell)) for cell in cells if "\n" in cell)
-                    and text.count('"') % 2
-                ):
-                    raise csv.Error("a quotation mark is never closed")
+        try:  # strictly, or a stray quotation mark would swallow the rows after it
+            for number, cells in enumerate(
+                csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+            ):
                 yield number, cells
         except csv.Error as error:
-            raise InputError(f"Row {number} of the table cannot be read: {error}.") from error
+            raise InputError(
+                f"Row {number + 1} of the table has a stray or unclosed quotation mark: {error}."
+            ) from error
 
-    return {separator: lambda separator=separator: rows(separator) for separator in ",;\t|"}  # type: ignore[misc]
+    return {separator: partial(rows, separator) for separator in ",;\t|"}
 
 
 def _cell(value: Any, number_format: str = "") -> str:
