@@ -15,20 +15,27 @@ import sys
 import tempfile
 import time
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pillow_heif
 import pyarrow as pa
+from joblib import Parallel, delayed
 from PIL import Image
 
 import cvi_batch
 from benchmarks import photos
 from benchmarks.measure import CLI, measure
+from cvi_batch.errors import Rejected
+from cvi_batch.imaging.decode import decode
+from cvi_batch.imaging.thumbnail import reduced, thumbnail
 from cvi_batch.methods import METHODS
+from cvi_batch.report.overlay import overlay
 from cvi_batch.storage import files
+from cvi_batch.storage.model import load_model
 from cvi_batch.storage.results import Results, write_tables
 from tests.helpers import encode, free_port, leg, wait_until
 
@@ -187,7 +194,28 @@ def _renamed(rows, n):
 
 def large(options):
     folder = photos.fill(Path("large"), jpegs(), options.large, ".jpg")
-    versus(f"{options.large} JPEGs", score(folder), "Floor", python("floor", folder))
+    cost, cores = score(folder), len(os.sched_getaffinity(0))
+    publishing = json.loads(Path("out/run.json").read_text())["seconds"]["publishing"]
+    versus(f"{options.large} JPEGs", cost, "Floor", python("floor", folder))
+    each = np.mean(Parallel(cores)(delayed(_bare)(jpegs()) for _ in range(cores)), axis=0) * options.large / cores
+    print(f"Decode, describe and predict alone: {each[0]:.1f} s. Overhead: {cost.seconds / each[0] - 1:.1%}.")
+    print(f"The report, with its pictures and the CSV: {(each[1] + publishing) / cost.seconds:.1%} of the run.")
+
+
+def _bare(contents):
+    """Seconds for each photo: to grade it, and to draw its pictures."""
+    cv2.setNumThreads(1)
+    model, spent = load_model("cvi-deep"), []
+    for data in contents * 4:
+        clock = [time.perf_counter()]
+        with suppress(Rejected):
+            photo = decode(data, model.method.side)
+            prediction = model.predict(description := model.method.describe(photo))
+            clock.append(time.perf_counter())
+            thumbnail(small := reduced(photo.pixels))
+            thumbnail(overlay(small, description.boxes[0], prediction.concepts[0]))
+            spent.append(np.diff([*clock, time.perf_counter()]))
+    return np.mean(spent[len(contents) :], axis=0)
 
 
 def main():
