@@ -90,10 +90,7 @@ def describe(pixels, mask, sizes=(15, 25, 50)):
         for (row, column), (y, x) in grid.items():
             near = [(row + i, column + j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
             around = [own[place] for place in near if place in own] or [own[row, column]]
-            centre = (
-                (x.start + x.stop) / 2 / mask.shape[1],
-                (y.start + min(y.stop, len(mask))) / 2 / len(mask),
-            )
+            centre = ((x.start + x.stop) / 2 / mask.shape[1], (y.start + min(y.stop, len(mask))) / 2 / len(mask))
             rows.append(np.concatenate([own[row, column], np.mean(around, 0)[CONTEXT], [mask[y, x].mean(), *centre]]))
         described.append(np.array(rows))
     return described

@@ -37,12 +37,7 @@ def main():
     small = Photo(cv2.resize(large.pixels, (384, 384), interpolation=cv2.INTER_AREA))
     lightness = Lrpm().lightness(small)
     points = blobworld.blob_points(lightness, blobworld.texture(lightness))
-    row(
-        "`lrpm`",
-        lambda: Lrpm().describe(small),
-        "SciPy, scikit-learn",
-        lambda: library.lrpm(lightness, points),
-    )
+    row("`lrpm`", lambda: Lrpm().describe(small), "SciPy, scikit-learn", lambda: library.lrpm(lightness, points))
     row(
         "`symbolic`",
         lambda: Symbolic().describe(small),
@@ -65,19 +60,9 @@ def main():
         "OpenCV per point",
         lambda: library.dense_sift(grey, lattice),
     )
-    row(
-        "SIFT every 5 px",
-        lambda: sift.descriptors(grey, lattice),
-        "VLFeat",
-        lambda: vlfeat.dense_sift(grey, 5),
-    )
+    row("SIFT every 5 px", lambda: sift.descriptors(grey, lattice), "VLFeat", lambda: vlfeat.dense_sift(grey, 5))
     patches = [grey[y - 20 : y + 21, x - 20 : x + 21] for x, y in lattice[::10]]
-    row(
-        "LIOP",
-        lambda: descriptors.liop(grey, lattice[::10]),
-        "VLFeat per point",
-        lambda: vlfeat.liop(patches),
-    )
+    row("LIOP", lambda: descriptors.liop(grey, lattice[::10]), "VLFeat per point", lambda: vlfeat.liop(patches))
     for descriptor in ("daisy", "sift"):
         method = Fisher(descriptor=descriptor)
         x = (description := method.describe(large)).features[description.kept].astype(np.float32)

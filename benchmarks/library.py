@@ -29,8 +29,7 @@ def lrpm(lightness, points):
     dy, dx = np.gradient(lightness)
     maps = [texture_at(dx, dy, sigma) for sigma in np.arange(8) / 2]
     return maps, min(
-        (GaussianMixture(k, max_iter=12, reg_covar=1e-4).fit(points) for k in range(2, 6)),
-        key=lambda m: m.bic(points),
+        (GaussianMixture(k, max_iter=12, reg_covar=1e-4).fit(points) for k in range(2, 6)), key=lambda m: m.bic(points)
     )
 
 
@@ -64,13 +63,7 @@ def block_features(grey):
         )
         texture = np.array([graycoprops(matrix, name)[0] for name in ("energy", "entropy", "contrast", "homogeneity")])
         waves = [figure for response in responses for figure in (response[window].mean(), response[window].std())]
-        levels = [
-            values.mean(),
-            np.median(values),
-            stats.mode(values).mode,
-            values.var(),
-            np.linalg.norm(values),
-        ]
+        levels = [values.mean(), np.median(values), stats.mode(values).mode, values.var(), np.linalg.norm(values)]
         rows.append(
             [
                 *texture.T.ravel(),

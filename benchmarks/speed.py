@@ -170,12 +170,7 @@ def scale(options):
         flush=True,
     )
     folder = photos.fill(Path("workers"), jpegs(), 400, ".jpg")
-    versus(
-        "400 JPEGs, two workers",
-        score(folder, "--workers", "2"),
-        "One worker",
-        score(folder, "--workers", "1"),
-    )
+    versus("400 JPEGs, two workers", score(folder, "--workers", "2"), "One worker", score(folder, "--workers", "1"))
 
 
 def _renamed(rows, n):

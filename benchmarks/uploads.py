@@ -75,11 +75,7 @@ def report(rows, model):
     print(f"Wound pixels inside the leg mask: {wound_pixels_inside(rows.dropna(subset='wound_mask'), model):.1%}")
     print(f"Varicose AUC: clinic {varicose_auc(rows[clinic]):.3f}, rest {varicose_auc(rows[web & ~clinic]):.3f}")
     darker = healthy.darker_skin == "yes"
-    for name, part in (
-        ("all", healthy),
-        ("lighter skin", healthy[~darker]),
-        ("darker skin", healthy[darker]),
-    ):
+    for name, part in (("all", healthy), ("lighter skin", healthy[~darker]), ("darker skin", healthy[darker])):
         severe = part.label == "severe"
         print(
             f"Healthy legs, {name}: severe {count(severe)}; also scored {count(severe & (part.status == 'scored'))}",
@@ -87,10 +83,7 @@ def report(rows, model):
         )
         print(f"review {count(part.status == 'review')}")
     for name, part in rows.groupby("group"):
-        print(
-            f"{name}: rejected {count(part.status == 'rejected')}; review {count(part.status == 'review')}",
-            end=" ",
-        )
+        print(f"{name}: rejected {count(part.status == 'rejected')}; review {count(part.status == 'review')}", end=" ")
         print(part.reason.value_counts().to_dict())
 
 
@@ -141,11 +134,7 @@ def main():
         "--store", default="out/cvi-deep/features.zarr", help="for stability, as jobs/cvi-deep.toml makes it"
     )
     parser.add_argument(
-        "--thirds",
-        type=int,
-        default=2,
-        choices=range(4),
-        help="how many thirds of the legs to hold out in turn",
+        "--thirds", type=int, default=2, choices=range(4), help="how many thirds of the legs to hold out in turn"
     )
     parser.add_argument("--seed", type=int, default=2027)
     arguments = parser.parse_args()

@@ -27,10 +27,7 @@ def floats(array):
 
 
 def liop(patches):
-    extractor, out = (
-        call("vl_liopdesc_new_basic", 41, returns=c_void_p),
-        np.zeros((len(patches), 144), np.float32),
-    )
+    extractor, out = (call("vl_liopdesc_new_basic", 41, returns=c_void_p), np.zeros((len(patches), 144), np.float32))
     for row, patch in zip(out, floats(patches), strict=True):
         call("vl_liopdesc_process", extractor, row, patch)
     call("vl_liopdesc_delete", extractor)
@@ -68,15 +65,10 @@ def vlad(x, means):
 def dense_sift(grey, step):
     """With 5 px cells and its quick flat window."""
     sift = call(
-        "vl_dsift_new_basic",
-        c_int(grey.shape[1]),
-        c_int(grey.shape[0]),
-        c_int(step),
-        c_int(5),
-        returns=c_void_p,
+        "vl_dsift_new_basic", c_int(grey.shape[1]), c_int(grey.shape[0]), c_int(step), c_int(5), returns=c_void_p
     )
     fields = ctypes.cast(sift, ctypes.POINTER(c_int))
-    fields[12] = 1  # useFlatWindow: its setter, like the getters below, is an inline function
+    fields[13] = 1  # useFlatWindow: its setter, like the getters below, is an inline function
     call("vl_dsift_process", sift, floats(grey))
     count, data = fields[16], ctypes.cast(sift, ctypes.POINTER(c_void_p))[10]
     out = np.ctypeslib.as_array(ctypes.cast(data, ctypes.POINTER(ctypes.c_float)), (count, 128)).copy()

@@ -47,9 +47,7 @@ def _version(wanted: bool) -> None:
 
 
 @app.callback()
-def main(
-    version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False,
-) -> None:
+def main(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Grade chronic venous insufficiency from leg photos. This is triage support, not a diagnosis."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(None if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s"))
@@ -131,8 +129,7 @@ def extract(
     method: Annotated[str | None, Option(metavar="NAME", help="[default: deep-semantic]")] = None,
     settings: Settings = None,
     annotations: Annotated[
-        list[str] | None,
-        Option(metavar="FILE|DIR", help="Patch labels: Label Studio, COCO or PNG masks. Repeatable."),
+        list[str] | None, Option(metavar="FILE|DIR", help="Patch labels: Label Studio, COCO or PNG masks. Repeatable.")
     ] = None,
     limits: Limits = None,
     backbone: Backbone = None,
@@ -212,9 +209,7 @@ def similar(
 
 
 @app.command()
-def inspect(
-    path: Annotated[str, Argument(metavar="PATH", help="A store, a model, or a folder of results.")],
-) -> None:
+def inspect(path: Annotated[str, Argument(metavar="PATH", help="A store, a model, or a folder of results.")]) -> None:
     """Say what a store, model or folder of results holds."""
     print(json.dumps(_call("inspect", locals()), indent=2))
 
@@ -233,9 +228,7 @@ def forget(
 
 @app.command()
 def draw(
-    out: Out,
-    per_band: Annotated[int, Option(min=1, help="Legs for each of the five findings.")] = 8,
-    seed: Seed = 0,
+    out: Out, per_band: Annotated[int, Option(min=1, help="Legs for each of the five findings.")] = 8, seed: Seed = 0
 ) -> None:
     """Draw labelled legs, to try the product without data."""
     _call("draw", locals())

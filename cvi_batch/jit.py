@@ -10,11 +10,7 @@ F = TypeVar("F", bound=Callable)
 
 def kernel(function: F, *, exact: bool = False) -> F:
     """Compile a loop. Sums may be reordered, so that they vectorise, unless `exact` is set."""
-    options = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": not exact and {"reassoc", "contract", "nsz"},
-    }
+    options = {"nogil": True, "error_model": "numpy", "fastmath": not exact and {"reassoc", "contract", "nsz"}}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, so each process compiles for itself

@@ -75,10 +75,7 @@ def grades(out):
 
 def zipped(files, **options):
     """`files` is a dict, or pairs where a name repeats."""
-    with (
-        zipfile.ZipFile(file := io.BytesIO(), "w", **options) as archive,
-        warnings.catch_warnings(action="ignore"),
-    ):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", **options) as archive, warnings.catch_warnings(action="ignore"):
         for name, data in files.items() if isinstance(files, dict) else files:
             archive.writestr(name, data)
     return file.getvalue()
@@ -111,11 +108,7 @@ def wait_until(condition, seconds=60):
 
 def with_orientation(image, orientation):
     """The pixels as a camera would store them under this EXIF orientation, and the tags."""
-    undo = {
-        6: Image.Transpose.ROTATE_90,
-        8: Image.Transpose.ROTATE_270,
-        **{k: TURNS[k] for k in (2, 3, 4, 5, 7)},
-    }
+    undo = {6: Image.Transpose.ROTATE_90, 8: Image.Transpose.ROTATE_270, **{k: TURNS[k] for k in (2, 3, 4, 5, 7)}}
     tags = Image.Exif()
     tags[0x0112] = orientation
     image = Image.fromarray(image)

@@ -32,12 +32,7 @@ def coco(name="a.jpg", label="Varicose veins", **shape):
 def label_studio(*values):
     results = [[{"original_width": 250, "original_height": 700, "value": value}] for value in values]
     return json.dumps(
-        [
-            {
-                "data": {"image": "/data/upload/2/0a1b2c3d-a.jpg"},
-                "annotations": [{"result": r} for r in results],
-            }
-        ]
+        [{"data": {"image": "/data/upload/2/0a1b2c3d-a.jpg"}, "annotations": [{"result": r} for r in results]}]
     )
 
 

@@ -81,23 +81,9 @@ def test_twenty_killed_extractions_each_resume_to_the_same_store(tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_driver_leaves_no_workers_and_the_next_run_finishes(score, model, tmp_path, stop):
     source, out = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() for n in range(200)}), tmp_path / "out"
-    command = [
-        sys.executable,
-        "-m",
-        "cvi_batch",
-        "score",
-        source,
-        "--out",
-        out,
-        "--model",
-        model,
-        "--workers",
-        "2",
-    ]
+    command = [sys.executable, "-m", "cvi_batch", "score", source, "--out", out, "--model", model, "--workers", "2"]
     driver = psutil.Popen(
-        command,
-        stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        command, stderr=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
     )
     wait_until(lambda: any(out.glob("parts/*.parquet")))
     workers = driver.children(recursive=True)

@@ -102,11 +102,7 @@ def deep_store(backbone, drawn, tmp_path_factory):
 def test_views_name_their_photo_and_carry_its_labels(deep_store):
     data = xarray.open_zarr(deep_store, consolidated=False).load()
     view = data.sel(image="imagedata/4/drawn-0001.png#view2")
-    assert (view.parent.item(), view.label.item(), view.concept.max()) == (
-        "imagedata/4/drawn-0001.png",
-        "severe",
-        4,
-    )
+    assert (view.parent.item(), view.label.item(), view.concept.max()) == ("imagedata/4/drawn-0001.png", "severe", 4)
     assert (data.sizes["image"], set(data.status.values)) == (90, {"described"})
 
 

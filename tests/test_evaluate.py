@@ -69,11 +69,7 @@ def test_patients_and_copies_stay_on_one_side_and_a_refused_leg_is_wrong(tmp_pat
     files["manifest.csv"] = "\n".join([*lines, "blank.jpg,severe,", "junk.jpg,mild,"])
     settings = {"scales": 50}
     cvi_batch.extract(
-        folder_of(tmp_path / "in", files),
-        tmp_path / "s",
-        method="semantic",
-        settings=settings,
-        scheduler="sync",
+        folder_of(tmp_path / "in", files), tmp_path / "s", method="semantic", settings=settings, scheduler="sync"
     )
     metrics = evaluate(tmp_path / "s", tmp_path / "out", folds=3)
     rows = read_csv(tmp_path / "out/predictions.csv")

@@ -6,7 +6,7 @@ import xarray
 
 import cvi_batch
 from cvi_batch import InputError
-from cvi_batch.storage.store import Store
+from cvi_batch.storage.store_writer import StoreWriter
 from tests.helpers import QUICK, encode, folder_of, jpeg, leg, uploads
 
 
@@ -38,7 +38,7 @@ def test_patch_labels_land_on_the_listed_patches(store, drawn):
 
 
 def test_an_interrupted_extraction_does_only_the_rest(drawn, store, tmp_path, monkeypatch):
-    write = Store.write
+    write = StoreWriter.write
 
     def first_chunk_only(self, chunk, rows):
         if chunk:
@@ -46,7 +46,7 @@ def test_an_interrupted_extraction_does_only_the_rest(drawn, store, tmp_path, mo
         write(self, chunk, rows)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Store, "write", first_chunk_only)
+        patch.setattr(StoreWriter, "write", first_chunk_only)
         extract(drawn, tmp_path / "s")
     with pytest.raises(InputError, match="unfinished"):
         cvi_batch.train(tmp_path / "s", tmp_path / "m")
@@ -108,10 +108,7 @@ def test_bad_photos_get_rows_with_reasons(tmp_path):
 def test_a_supplied_mask_finds_a_leg_that_colour_cannot(tmp_path):
     busy = np.random.default_rng(0).integers(0, 255, (700, 250, 3), np.uint8)
     files = {"a.png": encode(leg().on(busy), "PNG"), "cut.png": encode(leg().pixels, "PNG")}
-    files |= {
-        "mask.png": encode(leg().mask.astype(np.uint8), "PNG"),
-        "m.csv": "path,mask\na.png,mask.png\ncut.png,\n",
-    }
+    files |= {"mask.png": encode(leg().mask.astype(np.uint8), "PNG"), "m.csv": "path,mask\na.png,mask.png\ncut.png,\n"}
     extract(folder_of(tmp_path, files) / "m.csv", tmp_path / "s")
     np.testing.assert_array_equal(*opened(tmp_path / "s").features.values)
 

@@ -92,17 +92,13 @@ def test_one_leg_comes_back_upright_and_in_its_colours(way):
 @pytest.mark.parametrize("name", ["3/0003", "5/0030", "1/0003"])
 def test_a_real_leg_keeps_its_grade_in_every_format(data, backbone, name):
     pixels = np.pad(
-        decode(next(data.glob(f"cvi/*/imagedata/{name}.bmp")).read_bytes(), 700).pixels,
-        ((0, 0), (1, 1), (0, 0)),
+        decode(next(data.glob(f"cvi/*/imagedata/{name}.bmp")).read_bytes(), 700).pixels, ((0, 0), (1, 1), (0, 0))
     )
     image, tags = with_orientation(pixels, 6)
     files = [encode(pixels, format) for format in ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "TIFF")]
     files += [heic(image, exif=tags.tobytes()), encode(image.convert("CMYK"), exif=tags), dicom(pixels)]
     files += [
-        encode(
-            np.dstack([np.where(pixels.any(2, keepdims=True), pixels, 200), pixels.any(2) * np.uint8(255)]),
-            "PNG",
-        )
+        encode(np.dstack([np.where(pixels.any(2, keepdims=True), pixels, 200), pixels.any(2) * np.uint8(255)]), "PNG")
     ]
     model = load_model("cvi-deep")
     p = np.array([model.predict(model.method.describe(decode(file, 1024))).probabilities for file in files])
@@ -133,14 +129,8 @@ NOISY = np.clip(SCENE + np.random.default_rng(0).normal(0, 6, SCENE.shape), 0, 2
 
 @pytest.mark.parametrize("format", ["JPEG", "progressive", "HEIC", "PNG", "WEBP", "AVIF"])
 def test_a_cut_or_holed_file_is_never_graded(format):
-    special = {
-        "progressive": lambda: encode(NOISY, progressive=True),
-        "HEIC": lambda: heic(NOISY, tile_size=256),
-    }
-    data, rng = (
-        special.get(format, lambda: encode(NOISY, format, quality=90, speed=10))(),
-        np.random.default_rng(0),
-    )
+    special = {"progressive": lambda: encode(NOISY, progressive=True), "HEIC": lambda: heic(NOISY, tile_size=256)}
+    data, rng = (special.get(format, lambda: encode(NOISY, format, quality=90, speed=10))(), np.random.default_rng(0))
     for place in (rng.uniform(0.1, 0.85, 12) * len(data)).astype(int):
         holed = data[:place] + bytes(4096) + data[place + 4096 :]
         for harmed in (data[:place], data[:place] + b"\xff\xd9", holed, data[:place].ljust(len(data), b"\0")):

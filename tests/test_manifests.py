@@ -82,10 +82,7 @@ def test_a_workbook_reads_as_it_is_shown(read):
     sheet["A4"].number_format = "000"
     sheet.merge_cells("D4:D5")
     book.save(file := io.BytesIO())
-    assert read(file.getvalue(), "m.xlsx") == [
-        ["007", "in/d.jpg", "severe", "12"],
-        ["7", "in/e.jpg", "mild", "12"],
-    ]
+    assert read(file.getvalue(), "m.xlsx") == [["007", "in/d.jpg", "severe", "12"], ["7", "in/e.jpg", "mild", "12"]]
 
 
 def test_all_problems_are_listed_with_their_rows(read):
@@ -93,14 +90,7 @@ def test_all_problems_are_listed_with_their_rows(read):
     table += "in/x.jpg,mild\nin/b, c.jpg,mild\nC:\\a.jpg,mild"
     with pytest.raises(InputError) as caught:
         read(table)
-    expected = [
-        "already in row 3",
-        "path is empty",
-        "'sevre'",
-        "no file 'in/x.jpg'",
-        "3 cells",
-        "Windows drive",
-    ]
+    expected = ["already in row 3", "path is empty", "'sevre'", "no file 'in/x.jpg'", "3 cells", "Windows drive"]
     for number, (line, words) in enumerate(zip(str(caught.value).splitlines()[1:], expected, strict=True), 4):
         assert f"row {number}:" in line
         assert words in line

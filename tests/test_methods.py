@@ -88,10 +88,7 @@ def test_the_papers_variants_learn_grey_patterns(patterns, tmp_path, method, set
 def test_a_hierarchy_is_evaluated_at_each_level(patterns, tmp_path):
     metrics = evaluated(patterns, tmp_path, "symbolic", {"hierarchy": ["kind", "disc"], "medoids": 30})
     assert metrics["classes"] == ["s0/0", "s0/1", "s1/0", "s1/1"]
-    assert (metrics["levels"]["1"]["classes"], metrics["levels"]["1"]["accuracy"] >= metrics["accuracy"]) == (
-        2,
-        True,
-    )
+    assert (metrics["levels"]["1"]["classes"], metrics["levels"]["1"]["accuracy"] >= metrics["accuracy"]) == (2, True)
 
 
 def test_several_labels_and_unlabelled_rows_go_from_manifest_to_scores(backbone, patterns, tmp_path):

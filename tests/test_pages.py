@@ -142,11 +142,7 @@ def test_two_models_grades_are_compared_downgrades_first(show, score, drawn, tmp
     lines = [f"{path},{swapped[path.parent.name]}" for path in drawn.glob("imagedata/[135]/*.png")]
     manifest = folder_of(tmp_path, {"m.csv": "\n".join(["path,label", *lines])}) / "m.csv"
     cvi_batch.extract(
-        manifest,
-        tmp_path / "s",
-        method="semantic",
-        settings={"scales": 50, "vocabulary": 8},
-        scheduler="sync",
+        manifest, tmp_path / "s", method="semantic", settings={"scales": 50, "vocabulary": 8}, scheduler="sync"
     )
     cvi_batch.train(tmp_path / "s", tmp_path / "other")
     source = folder_of(tmp_path / "in", {"a.jpg": jpeg(1), "b.jpg": jpeg(3), "c.jpg": jpeg(5)})

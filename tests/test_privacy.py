@@ -33,11 +33,7 @@ def everything(tmp_path):
     plain = [path.read_text() for pattern in ("*.csv", "*.html", "*.json") for path in tmp_path.glob(f"out/{pattern}")]
     data = xarray.open_zarr(tmp_path / "s", consolidated=False)
     return "".join(
-        [
-            *tables,
-            *plain,
-            *(str(data[name].values.tolist()) for name in ("image", "patient", "inputs", "sha256")),
-        ]
+        [*tables, *plain, *(str(data[name].values.tolist()) for name in ("image", "patient", "inputs", "sha256"))]
     )
 
 

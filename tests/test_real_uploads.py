@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
+import cvi_batch
 from benchmarks import uploads
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.storage.model import load_model
+from tests.helpers import folder_of
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +59,13 @@ def test_the_worse_of_two_legs_decides(data, deep, order):
 def test_a_blurred_photo_is_rejected(data, deep):
     with pytest.raises(Rejected, match="too_blurred"):
         deep.method.describe(Photo(cv2.GaussianBlur(cut_out(data, "3/0003"), (0, 0), 5)))
+
+
+def test_raw_photos_train_with_image_labels_alone(data, backbone, tmp_path):
+    folders = {"mild": "leg_photos_web/normal", "severe": "leg_ulcers_medetec/open_ulcer"}
+    lines = [f"{path},{label}" for label, folder in folders.items() for path in sorted((data / folder).iterdir())[:9]]
+    manifest = folder_of(tmp_path, {"m.csv": "\n".join(["path,label", *lines])}) / "m.csv"
+    summary = cvi_batch.extract(manifest, tmp_path / "s", settings={"views": 2, "scales": 28}, scheduler="sync")
+    assert summary.by_status == {"described": 18}
+    assert cvi_batch.train(tmp_path / "s", tmp_path / "model").trained_on["views"] == 36
+    assert cvi_batch.evaluate(tmp_path / "s", tmp_path / "out", repeats=2, scheduler="sync")["accuracy"] > 0.8

@@ -39,9 +39,7 @@ def cluster(tmp_path_factory):
         start("scheduler", "--protocol=tls", f"--port={port}")
         start("worker", address, "--nworkers=2", "--nthreads=1")
         security = Security(
-            tls_ca_file=f"{tls}/ca.pem",
-            tls_client_cert=f"{tls}/client.pem",
-            tls_client_key=f"{tls}/client.key",
+            tls_ca_file=f"{tls}/ca.pem", tls_client_cert=f"{tls}/client.pem", tls_client_key=f"{tls}/client.key"
         )
         with Client(address, security=security, set_as_default=False) as client:
             client.wait_for_workers(2)

@@ -23,11 +23,7 @@ SECRET = "a-secret-that-must-not-travel"
 @contextmanager
 def pointed_at(port):
     with pytest.MonkeyPatch.context() as patch:
-        settings = {
-            "ENDPOINT_URL": f"http://127.0.0.1:{port}",
-            "ACCESS_KEY_ID": "test",
-            "SECRET_ACCESS_KEY": SECRET,
-        }
+        settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": SECRET}
         settings |= {"DEFAULT_REGION": "us-east-1", "EC2_METADATA_DISABLED": "true", "MAX_ATTEMPTS": "1"}
         for name, value in settings.items():
             patch.setenv(f"AWS_{name}", value)
@@ -67,11 +63,7 @@ def fetched(url, tmp_path):
 
 def test_photos_archives_model_and_results_on_s3_give_the_folders_scores(score, model, bucket, tmp_path):
     contents = uploads(2) | {"IMG[1].jpg": jpeg(5), "IMG1.jpg": jpeg(1)}
-    contents |= {
-        "x/a.zip": zipped(uploads(2)),
-        "b.tar.gz": tarred(uploads(2), "gz"),
-        "c.tar": tarred(uploads(2)),
-    }
+    contents |= {"x/a.zip": zipped(uploads(2)), "b.tar.gz": tarred(uploads(2), "gz"), "c.tar": tarred(uploads(2))}
     score(folder_of(tmp_path / "in", contents), tmp_path / "out")
     upload(bucket, {"model": model.read_bytes()})
     options = {"model": f"{bucket}/model", "batch_size": 3}

@@ -65,15 +65,7 @@ def test_nights_with_no_errors_only_errors_and_nothing_share_one_schema(score, t
 
 
 def test_odd_names_each_get_their_own_row_and_stay_text(score, tmp_path):
-    names = [
-        "IMG[1].jpg",
-        "IMG1.jpg",
-        "jambe é 腿.JPG",
-        "no extension",
-        "<b>x.jpg",
-        'a,"b"\n.jpg',
-        "=1+1.jpg",
-    ]
+    names = ["IMG[1].jpg", "IMG1.jpg", "jambe é 腿.JPG", "no extension", "<b>x.jpg", 'a,"b"\n.jpg', "=1+1.jpg"]
     source = folder_of(tmp_path / "in", dict.fromkeys([*names, os.fsdecode(b"\xe9.jpg")], jpeg()))
     score(source, tmp_path / "out")
     rows = scores(tmp_path / "out")
@@ -89,22 +81,14 @@ def test_litter_is_counted_and_pipes_and_link_loops_do_not_stall_the_run(score, 
     (source / "sub/loop").symlink_to(source)
     for _ in range(2):  # the output lies inside the source, and must not be taken for uploads
         run = score(source, source / "out")
-        assert (run.found, run.passed_over) == (
-            1,
-            {"system file": 4, "note or table": 1, "pipe or device": 1},
-        )
+        assert (run.found, run.passed_over) == (1, {"system file": 4, "note or table": 1, "pipe or device": 1})
 
 
 def test_a_manifests_columns_are_carried_through(score, tmp_path):
     table = "id,path,label,patient,ward\n007,leg000.jpg,C1,NA,1e3\n7,leg001.jpg,,p2,=A1\n"
     score(folder_of(tmp_path, uploads(2) | {"m.csv": table}) / "m.csv", tmp_path / "out")
     rows = scores(tmp_path / "out")
-    assert [rows["007"][name] for name in ("label", "input_label", "patient", "ward")] == [
-        "mild",
-        "C1",
-        "NA",
-        "1e3",
-    ]
+    assert [rows["007"][name] for name in ("label", "input_label", "patient", "ward")] == ["mild", "C1", "NA", "1e3"]
     assert rows["7"]["ward"] == "'=A1"
 
 

@@ -25,9 +25,7 @@ def test_every_kind_of_source_gives_the_folders_scores(score, tmp_path, source):
     score(folder_of(tmp_path / "in", PHOTOS), tmp_path / "expected")
     folder_of(tmp_path / "in", PACKED | {"m.csv": "\n".join(["path", *PHOTOS])})
     score(
-        source.format(tmp_path / "in") if "::" in source else tmp_path / "in" / source,
-        tmp_path / "out",
-        batch_size=2,
+        source.format(tmp_path / "in") if "::" in source else tmp_path / "in" / source, tmp_path / "out", batch_size=2
     )
     found = {row["sha256"]: row["p_severe"] for row in scores(tmp_path / "out").values()}
     assert found == {row["sha256"]: row["p_severe"] for row in scores(tmp_path / "expected").values()}
@@ -35,13 +33,7 @@ def test_every_kind_of_source_gives_the_folders_scores(score, tmp_path, source):
 
 
 def test_members_get_their_own_rows_and_nothing_is_unpacked(score, tmp_path):
-    members = [
-        ("x.jpg", jpeg(1)),
-        ("x.jpg", jpeg(5)),
-        ("../up.jpg", jpeg()),
-        ("腿.jpg", jpeg()),
-        ("in.zip", b""),
-    ]
+    members = [("x.jpg", jpeg(1)), ("x.jpg", jpeg(5)), ("../up.jpg", jpeg()), ("腿.jpg", jpeg()), ("in.zip", b"")]
     source = folder_of(
         tmp_path / "in",
         {"a.zip": zipped([*members, ("__MACOSX/._x.jpg", b"")]), "b.tgz": tarred({"./x.jpg": jpeg()}, "gz")},
@@ -97,11 +89,7 @@ def test_a_tars_hard_link_is_read_and_its_symbolic_link_is_not(score, tmp_path):
     with tarfile.open(tmp_path / "t.tar", "w") as archive:
         archive.add(source, ".")
     score(tmp_path / "t.tar", tmp_path / "out")
-    assert states(tmp_path / "out") == {
-        "a.jpg": ("scored", ""),
-        "b.jpg": ("scored", ""),
-        "c.jpg": ("rejected", "link"),
-    }
+    assert states(tmp_path / "out") == {"a.jpg": ("scored", ""), "b.jpg": ("scored", ""), "c.jpg": ("rejected", "link")}
 
 
 def test_a_finished_tar_is_not_read_through_again(score, tmp_path, monkeypatch):

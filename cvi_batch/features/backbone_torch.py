@@ -62,10 +62,7 @@ class TorchBackbone(Backbone):
             scale = 1
             if layers[0][2] is not None:
                 x = x * real[..., None]
-                low, high = (
-                    x.amin((1, 2), keepdim=True).clamp(max=0),
-                    x.amax((1, 2), keepdim=True).clamp(min=0),
-                )
+                low, high = (x.amin((1, 2), keepdim=True).clamp(max=0), x.amax((1, 2), keepdim=True).clamp(min=0))
                 scale = (high - low) / 255
                 zero = (-low / scale).round()
                 x = ((x / scale).round() + zero).clamp(0, 255) - zero

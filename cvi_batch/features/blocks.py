@@ -42,12 +42,7 @@ def cooccurrence(grey: np.ndarray) -> np.ndarray:
         second = levels[:, down:, max(right, 0) : BLOCK - max(-right, 0)]
         counts = _counts(first * LEVELS + second, LEVELS**2).reshape(16, LEVELS, LEVELS)
         p = ((counts + counts.swapaxes(1, 2)).reshape(16, -1) / (2 * first[0].size)).astype(np.float32)
-        columns += [
-            np.sqrt((p * p).sum(1)),
-            -(p * np.log(p + np.float32(1e-30))).sum(1),
-            p @ gap,
-            p @ (1 / (1 + gap)),
-        ]
+        columns += [np.sqrt((p * p).sum(1)), -(p * np.log(p + np.float32(1e-30))).sum(1), p @ gap, p @ (1 / (1 + gap))]
     return np.column_stack(columns)
 
 

@@ -26,12 +26,7 @@ def _kinds(grey: np.ndarray) -> np.ndarray:
     for y in range(grey.shape[0] - 1):
         upper, lower, out = grey[y], grey[y + 1], kinds[y]
         for x in range(grey.shape[1] - 1):
-            a, b, c, d = (
-                np.int32(upper[x]),
-                np.int32(upper[x + 1]),
-                np.int32(lower[x]),
-                np.int32(lower[x + 1]),
-            )
+            a, b, c, d = (np.int32(upper[x]), np.int32(upper[x + 1]), np.int32(lower[x]), np.int32(lower[x + 1]))
             vertical, horizontal = np.int32((a - b + c - d) ** 2), np.int32((a + b - c - d) ** 2)
             rising, falling = np.int32(2 * (a - d) ** 2), np.int32(2 * (b - c) ** 2)
             best = max(vertical, horizontal, rising, falling, np.int32(4 * (a - b - c + d) ** 2))

@@ -8,18 +8,7 @@ import numpy as np
 from cvi_batch.imaging.drawing import noise
 
 # Those of scikit-image's bundled pictures that it lists as CC0 or public domain, and that show no person.
-PICTURES = (
-    "coffee",
-    "chelsea",
-    "rocket",
-    "brick",
-    "grass",
-    "gravel",
-    "text",
-    "coins",
-    "clock",
-    "hubble_deep_field",
-)
+PICTURES = ("coffee", "chelsea", "rocket", "brick", "grass", "gravel", "text", "coins", "clock", "hubble_deep_field")
 Shape = tuple[int, ...]
 
 

@@ -67,11 +67,7 @@ def _check_size(size: tuple[int, int], most_pixels: float) -> None:
 def _about(image: Image.Image) -> dict:
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except (
-        SyntaxError,
-        ValueError,
-        struct.error,
-    ):  # viewers show a photo with unreadable tags as it is stored
+    except (SyntaxError, ValueError, struct.error):  # viewers show a photo with unreadable tags as it is stored
         orientation = None
     return {"orientation": orientation, "icc_profile": image.info.get("icc_profile")}
 
@@ -83,9 +79,7 @@ def _jpeg(data: bytes, side: int, most_pixels: float) -> tuple[Image.Image, dict
     # Decoding at a half, quarter or eighth is far quicker, and worth coming out a little small.
     factor = max(f for f in (1, 2, 4, 8) if f == 1 or max(image.size) >= 0.7 * side * f)
     pixels = decode_jpeg(
-        data,
-        (-(-image.width // factor), -(-image.height // factor)),
-        "CMYK" if image.mode == "CMYK" else "RGB",
+        data, (-(-image.width // factor), -(-image.height // factor)), "CMYK" if image.mode == "CMYK" else "RGB"
     )
     if pixels is not None and image.mode != "CMYK":
         return Image.fromarray(pixels if image.mode == "RGB" else pixels[..., 0]), _about(image)

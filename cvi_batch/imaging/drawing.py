@@ -60,10 +60,7 @@ def draw_leg(band: int, seed: int) -> DrawnLeg:
         finding = cv2.blur(veins, (31, 31)) > 0.08
     if band >= PIGMENTATION:
         finding = distance < (reach := rng.uniform(45, 60))
-        tint(
-            np.clip((reach - distance) / 15, 0, 1) * (0.8 + 0.2 * noise(rng, mask.shape, 5)),
-            (0.6, 0.48, 0.42),
-        )
+        tint(np.clip((reach - distance) / 15, 0, 1) * (0.8 + 0.2 * noise(rng, mask.shape, 5)), (0.6, 0.48, 0.42))
     if band == ULCER:
         finding = distance < rng.uniform(26, 36)
         slough = np.clip(noise(rng, mask.shape, 7), 0, 1)[..., None]

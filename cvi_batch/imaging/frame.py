@@ -61,10 +61,7 @@ def whole_frame(pixels: np.ndarray, cell: int, scale: float) -> Frame:
     columns, rows = cells_for(pixels.shape, 256 * scale**2)
     boxes = Grid(columns, rows, 1).boxes / np.tile([columns, rows], 2)
     return Frame(
-        resize(pixels, (columns * cell, rows * cell)),
-        np.ones((rows, columns), bool),
-        np.ones(len(boxes)),
-        boxes,
+        resize(pixels, (columns * cell, rows * cell)), np.ones((rows, columns), bool), np.ones(len(boxes)), boxes
     )
 
 

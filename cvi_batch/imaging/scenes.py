@@ -59,10 +59,7 @@ def _poses(
     angle = rng.choice(4) * np.pi / 2 + rng.normal(0, 0.12) if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = turn @ np.diag([rng.choice([-1, 1]) * rng.uniform(0.8, 1.1), 1])
-    centre, zoom = (
-        (low + high) / 2,
-        np.min(shape[::-1] / (np.abs(linear) @ (high - low + 1))) * rng.uniform(0.75, 1),
-    )
+    centre, zoom = ((low + high) / 2, np.min(shape[::-1] / (np.abs(linear) @ (high - low + 1))) * rng.uniform(0.75, 1))
     if rng.random() < close_up and leg.marks.any():
         worst = np.argwhere(leg.marks == leg.marks.max())[:, ::-1]
         centre, zoom = worst[rng.integers(len(worst))] * 0.7 + worst.mean(0) * 0.3, zoom * rng.uniform(1.4, 3)

@@ -7,15 +7,7 @@ from cvi_batch.imaging.drawing import noise
 
 MELANIN = np.array([0.8, 1.0, 1.12], np.float32)  # how it darkens red, green and blue, on a log scale
 TISSUES = np.array(
-    [
-        (175, 40, 45),
-        (205, 75, 70),
-        (130, 25, 40),
-        (215, 110, 115),
-        (205, 175, 105),
-        (200, 190, 160),
-        (45, 28, 28),
-    ],
+    [(175, 40, 45), (205, 75, 70), (130, 25, 40), (215, 110, 115), (205, 175, 105), (200, 190, 160), (45, 28, 28)],
     np.float32,
 )
 

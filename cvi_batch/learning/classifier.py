@@ -65,11 +65,7 @@ class Classifier:
 def standardiser(x: np.ndarray) -> Arrays:
     spread = x.std(0, dtype=float)
     scale = np.where(spread > 1e-6, spread, 1).astype(np.float32)
-    return {
-        "selected": np.arange(x.shape[1]),
-        "mean": x.mean(0, dtype=float).astype(np.float32),
-        "scale": scale,
-    }
+    return {"selected": np.arange(x.shape[1]), "mean": x.mean(0, dtype=float).astype(np.float32), "scale": scale}
 
 
 def standardised(classifier: Arrays, x: np.ndarray) -> np.ndarray:

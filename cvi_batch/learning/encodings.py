@@ -58,8 +58,7 @@ def encode(
     ]
     # Each layer weighs the same, however many regions it has.
     return np.concatenate(
-        [_vectors(codebook, layer, encoding) / np.float32(np.sqrt(len(layer) * layers)) for layer in regions],
-        axis=None,
+        [_vectors(codebook, layer, encoding) / np.float32(np.sqrt(len(layer) * layers)) for layer in regions], axis=None
     )
 
 

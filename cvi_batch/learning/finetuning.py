@@ -39,12 +39,7 @@ def _inputs(network: Any, pictures: np.ndarray) -> Any:
 
 
 def finetune(
-    name: str,
-    pictures: np.ndarray,
-    targets: np.ndarray,
-    exclusive: bool,
-    epochs: tuple[int, int],
-    device: str,
+    name: str, pictures: np.ndarray, targets: np.ndarray, exclusive: bool, epochs: tuple[int, int], device: str
 ) -> Arrays:
     """First the two new layers alone, then everything at a lower rate. Rare targets weigh more."""
     import torch

@@ -16,10 +16,7 @@ def fit_probe(x: np.ndarray, y: np.ndarray, c: float, steps: int = 50) -> Arrays
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = LogisticRegression(C=c, max_iter=steps).fit((x - mean) / scale, y)
     weights = model.coef_.T / scale[:, None]
-    return {
-        "weights": weights.astype(np.float32),
-        "bias": (model.intercept_ - mean @ weights).astype(np.float32),
-    }
+    return {"weights": weights.astype(np.float32), "bias": (model.intercept_ - mean @ weights).astype(np.float32)}
 
 
 def probed(probe: Arrays, x: np.ndarray) -> np.ndarray:

@@ -21,12 +21,7 @@ def gradients(network: Arrays, x: np.ndarray, allowed: np.ndarray) -> Arrays:
     z = hidden @ network["out"] + network["out_bias"]
     error = (softmax(z) - softmax(np.where(allowed, z, -np.inf))) / len(x)
     back = error @ network["out"].T * (hidden > 0)
-    return {
-        "hidden": x.T @ back,
-        "hidden_bias": back.sum(0),
-        "out": hidden.T @ error,
-        "out_bias": error.sum(0),
-    }
+    return {"hidden": x.T @ back, "hidden_bias": back.sum(0), "out": hidden.T @ error, "out_bias": error.sum(0)}
 
 
 def fit_network(x: np.ndarray, allowed: np.ndarray, rows: np.ndarray, width: int, steps: int, seed: int) -> Arrays:

@@ -41,11 +41,7 @@ def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, machine: Any) ->
 
 
 def fit_cascade(
-    x: np.ndarray,
-    y: np.ndarray,
-    folds: np.ndarray,
-    evidence: Sequence[np.ndarray],
-    machine: Any,
+    x: np.ndarray, y: np.ndarray, folds: np.ndarray, evidence: Sequence[np.ndarray], machine: Any
 ) -> Arrays:
     """Stage k tells class k + 1 from those below it, by the columns `evidence[k]`, with a linear `machine`."""
     mean, scale = x.mean(0), np.maximum(x.std(0), 1e-6)

@@ -228,7 +228,4 @@ class Method(BaseModel, ABC):
         return {}
 
     def feature_settings(self) -> dict[str, Any]:
-        return {
-            "method": self.name,
-            **self.model_dump(mode="json", include={*self.describing, "labels", "hierarchy"}),
-        }
+        return {"method": self.name, **self.model_dump(mode="json", include={*self.describing, "labels", "hierarchy"})}

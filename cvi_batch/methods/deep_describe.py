@@ -72,10 +72,7 @@ def describe(
             np.tile([*overall, quality.typology_angle(np.median(skin, axis=0))], (len(on_leg), 1)),
         ]
         description.fill(
-            place,
-            framed.boxes,
-            np.ones(len(on_leg), bool),
-            np.hstack([np.c_[f] for f in features], dtype="f4"),
+            place, framed.boxes, np.ones(len(on_leg), bool), np.hstack([np.c_[f] for f in features], dtype="f4")
         )
     return description
 

@@ -24,10 +24,7 @@ from cvi_batch.methods.deep_describe import CONDITIONS, HAND_MADE
 from cvi_batch.methods.leg_views import leg_views
 
 BANDAGED = "bandaged", "A bandage, dressing or stocking may be hiding part of the leg."
-DARKER_SKIN = (
-    "darker_skin",
-    "On darker skin, or in dim light, the model cannot tell pigmentation from skin tone.",
-)
+DARKER_SKIN = ("darker_skin", "On darker skin, or in dim light, the model cannot tell pigmentation from skin tone.")
 
 log = logging.getLogger(__name__)
 
@@ -123,10 +120,7 @@ class DeepSemantic(Method):
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:
         rng = np.random.default_rng(seed)
         share = min(1, patch_concepts.MOST_PATCHES / 55 / len(samples))
-        width, most = (
-            len(self.layout.features) - len(CONDITIONS),
-            patch_concepts.most_per_photo(share) * len(samples),
-        )
+        width, most = (len(self.layout.features) - len(CONDITIONS), patch_concepts.most_per_photo(share) * len(samples))
         # Filled in place, since joining pieces would hold them twice. Unfilled pages take no memory.
         tables = [np.empty((most, width), np.float16) for _ in self.scales]
         labels: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in self.scales]

@@ -124,10 +124,7 @@ class Fisher(Method):
 
     def vector(self, arrays: Arrays, description: Description) -> np.ndarray:
         batches = (
-            (
-                projected(arrays["pca"], features[:count].astype(np.float32)),
-                (boxes[:count, :2] + boxes[:count, 2:]) / 2,
-            )
+            (projected(arrays["pca"], features[:count].astype(np.float32)), (boxes[:count, :2] + boxes[:count, 2:]) / 2)
             for features, boxes, count in zip(
                 description.features, description.boxes, description.kept.sum(1), strict=True
             )

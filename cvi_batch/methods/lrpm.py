@@ -20,10 +20,7 @@ from cvi_batch.methods.base import Description, Layout, Method, OneOrMore, Predi
 SIDE, MAP, BINS = 128, 16, 256
 TEXTURES = ("contrast", "anisotropy", "polarity")
 SETS = {name: [f"{name}_{y}_{x}" for y in range(MAP) for x in range(MAP)] for name in ("grey", *TEXTURES)}
-SETS |= {
-    "histograms": [f"{name}_bin{k}" for name in TEXTURES for k in range(BINS)],
-    "blobs": blobworld.BLOB_NAMES,
-}
+SETS |= {"histograms": [f"{name}_bin{k}" for name in TEXTURES for k in range(BINS)], "blobs": blobworld.BLOB_NAMES}
 FEATURES = tuple(name for names in SETS.values() for name in names)
 SET_OF = np.array([key for key, names in SETS.items() for _ in names])
 

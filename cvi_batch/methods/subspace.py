@@ -71,9 +71,7 @@ class Subspace(Method):
     def layout(self) -> Layout:
         frozen = tuple(f"block{depth}_{k}" for depth in DEPTHS for k in range(WIDTH))
         return Layout(
-            (1,),
-            len(CROPS),
-            frozen if self.network == FROZEN else tuple(f"unit_{k}" for k in range(finetuning.UNITS)),
+            (1,), len(CROPS), frozen if self.network == FROZEN else tuple(f"unit_{k}" for k in range(finetuning.UNITS))
         )
 
     @property
@@ -136,8 +134,7 @@ class Subspace(Method):
     def fit(self, samples: Samples, seed: int) -> Arrays:
         sets = np.array([description.features[0] for description, _ in samples])
         hidden = np.isin(
-            samples.groups,
-            np.flatnonzero(np.random.default_rng(seed).random(samples.groups.max() + 1) < self.hide),
+            samples.groups, np.flatnonzero(np.random.default_rng(seed).random(samples.groups.max() + 1) < self.hide)
         )
         labelled = (samples.labels != UNLABELLED) & ~hidden
         y = samples.labels[labelled]

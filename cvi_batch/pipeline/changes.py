@@ -51,8 +51,7 @@ def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
     }
     schema = pa.schema(
         dict.fromkeys(
-            ("source", "image", "change", "label_before", "label_after", "status_before", "status_after"),
-            pa.string(),
+            ("source", "image", "change", "label_before", "label_after", "status_before", "status_after"), pa.string()
         )
     )
     write_csv(f"{out}/changes.csv", schema, [pa.Table.from_pylist(rows, schema)])

@@ -54,11 +54,7 @@ def compare(
         for settings in ({}, *variants):
             prepare(Store(folder), settings)  # a bad setting should not wait for the evaluations before it
             runs.append(
-                (
-                    " ".join([name, *(f"{key}={json.dumps(value)}" for key, value in settings.items())]),
-                    folder,
-                    settings,
-                )
+                (" ".join([name, *(f"{key}={json.dumps(value)}" for key, value in settings.items())]), folder, settings)
             )
     if len(runs) < 2:
         raise InputError("Name at least two stores or evaluations, or a store and a variant.")
@@ -77,25 +73,14 @@ def compare(
     rows = [_row(name, metrics, measured[0]) for (name, _, _), metrics in zip(runs, measured, strict=True)]
     shared = {
         key: measured[0][key]
-        for key in (
-            "format_version",
-            "protocol",
-            "protocol_note",
-            "images",
-            "majority_accuracy",
-            "majority_f1_macro",
-        )
+        for key in ("format_version", "protocol", "protocol_note", "images", "majority_accuracy", "majority_f1_macro")
     }
     comparison = plain(shared | {"splits": len(measured[0]["by_split"]["accuracy"]), "rows": rows})
     files.write(f"{url}/report.html", render("compare_evaluations", comparison=comparison))
     files.write(f"{url}/comparison.json", json.dumps(comparison, indent=2))
     for row in rows:
         log.info(
-            "%s (%s): accuracy %.3f, macro F1 %.3f",
-            row["name"],
-            shared["protocol"],
-            row["accuracy"],
-            row["f1_macro"],
+            "%s (%s): accuracy %.3f, macro F1 %.3f", row["name"], shared["protocol"], row["accuracy"], row["f1_macro"]
         )
     return comparison
 

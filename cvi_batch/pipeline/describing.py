@@ -14,7 +14,8 @@ from cvi_batch.learning.raters import merge, pair_counts
 from cvi_batch.pipeline.photos import Reader, content_hash
 from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.items import Item, digest
-from cvi_batch.storage.store import DESCRIBED, Row, Store
+from cvi_batch.storage.store import DESCRIBED, Row
+from cvi_batch.storage.store_writer import StoreWriter
 
 
 def stamp_of(item: Item) -> str:
@@ -31,7 +32,7 @@ class WriteChunk:
     def __call__(self, batch: Batch[Item]) -> int:
         rows = [row for rows in self.reader.each(self._rows, batch.items) for row in rows]
         if not batch.trial:
-            Store(self.store, "r+").write(batch.number, rows)
+            StoreWriter(self.store).write(batch.number, rows)
         return len(batch.items)
 
     def _rows(self, item: Item) -> list[Row]:

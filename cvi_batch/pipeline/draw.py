@@ -34,9 +34,7 @@ def draw(out: files.PathLike, *, per_band: int = 8, seed: int = 0) -> str:
                 chosen = np.random.default_rng(number).permutation(patches)[:20]
                 _write_if_changed(f"{url}/imagePatch-labels{size}/{name}.txt", "\n".join(map(str, chosen)).encode())
     log.info(
-        "Drew %d legs in %s. They are not photos, so figures from them say nothing about patients.",
-        5 * per_band,
-        url,
+        "Drew %d legs in %s. They are not photos, so figures from them say nothing about patients.", 5 * per_band, url
     )
     return url
 

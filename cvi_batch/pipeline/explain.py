@@ -49,8 +49,7 @@ def explain(
     row = {"image": item.image, "label": None, "model_id": loaded.model_id}
     row |= asdict(outcome.fault) if outcome.fault else outcome.value or {}
     files.write(
-        page,
-        render("explain", row=row, pictures={name: thumbnail(pixels, SIDE) for name, pixels in pictures.items()}),
+        page, render("explain", row=row, pictures={name: thumbnail(pixels, SIDE) for name, pixels in pictures.items()})
     )
     log.info("%s: %s. See %s.", row["status"], row["label"] or row["reason"], files.shown(page))
     return row

@@ -29,6 +29,7 @@ from cvi_batch.storage.labels import LabelColumns
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.sources import list_labelled
 from cvi_batch.storage.store import EXTRAS, Store
+from cvi_batch.storage.store_writer import StoreWriter
 
 log = logging.getLogger(__name__)
 
@@ -74,18 +75,15 @@ def extract(
     items, home = with_annotations(list(listing.items), annotations), f"{url}/{EXTRAS}"
     if not items:
         raise InputError(" ".join([f"There are no photos in {listing.source}.", *listing.problems]))
-    Store.check_writable(url, chosen, listing.source)
+    StoreWriter.check_writable(url, chosen, listing.source)
     workers = local_workers(chosen, scheduler, workers)
     borrowed = borrowed_encoder(chosen)
     files.make_folder(url)
     with locked(home) as still_held:
-        target, forgotten = Store.for_writing(url, chosen, listing.source), Forgotten.at(home)
+        target, forgotten = StoreWriter.for_writing(url, chosen, listing.source), Forgotten.at(home)
         items = [item for item in items if not forgotten.covers(item.patient, [item.key(listing.source)])]
         batches = _stale(target, items, {"limits": repr(listing.limits)})
-        with (
-            readiness(listing.url, home, chosen) as ready,
-            connect(scheduler, workers, len(batches), ready) as runner,
-        ):
+        with readiness(listing.url, home, chosen) as ready, connect(scheduler, workers, len(batches), ready) as runner:
             if chosen.encoder_source and not target.encoder():
                 target.keep_encoder(*(borrowed or fitted_encoder(runner, Reader(chosen, listing.limits), items)))
             reader = Reader(chosen.using(encoder=target.encoder()), listing.limits)
@@ -104,19 +102,10 @@ def extract(
         log.warning("Most show no leg. For other kinds of image, use another method, or deep-semantic with legs=false.")
     if raters:
         log.info(
-            "Raters agree on %.0f%% of %d pairs of patch labels.",
-            100 * (raters["agreement"] or 0),
-            raters["pairs"],
+            "Raters agree on %.0f%% of %d pairs of patch labels.", 100 * (raters["agreement"] or 0), raters["pairs"]
         )
     return Extraction(
-        url,
-        len(items),
-        processed,
-        dict(status),
-        dict(reason),
-        raters,
-        dict(listing.passed_over),
-        listing.problems,
+        url, len(items), processed, dict(status), dict(reason), raters, dict(listing.passed_over), listing.problems
     )
 
 
@@ -125,7 +114,7 @@ def rater_agreement(store: Store) -> dict[str, float | None] | None:
     return agreement(table) if table.any() else None
 
 
-def _stale(store: Store, items: Sequence[Item], rules: Mapping[str, str]) -> list[Batch[Item]]:
+def _stale(store: StoreWriter, items: Sequence[Item], rules: Mapping[str, str]) -> list[Batch[Item]]:
     """The chunks to write. Photos keep their rows where they can, so one new photo does not move them all."""
     finished = store.finished_chunks(rejections_stand=rules.items() <= store.attributes.items())
     places = {

@@ -9,14 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cvi_batch.learning.metrics import (
-    REFUSED,
-    calibration_error,
-    confusion,
-    measure,
-    measure_parts,
-    summarise,
-)
+from cvi_batch.learning.metrics import REFUSED, calibration_error, confusion, measure, measure_parts, summarise
 from cvi_batch.learning.targets import Targets, levels
 from cvi_batch.methods.base import Method
 from cvi_batch.pipeline.folds import Tested
@@ -86,10 +79,7 @@ def _measured(tests: Tests, result: Tested, merge: np.ndarray | None = None) -> 
     majority = np.full_like(truth, np.bincount(labels[np.setdiff1d(tests.took_part, result.split.test)]).argmax())
     overall, by_class = measure(truth, predicted, p)
     always = measure(truth, majority, None, p.shape[1])[0]
-    return overall | {
-        "majority_accuracy": always["accuracy"],
-        "majority_f1_macro": always["f1_macro"],
-    }, by_class
+    return overall | {"majority_accuracy": always["accuracy"], "majority_f1_macro": always["f1_macro"]}, by_class
 
 
 def _by_name(tests: Tests, names: Sequence[str], has: np.ndarray, splits: Sequence[dict]) -> dict[str, Any]:

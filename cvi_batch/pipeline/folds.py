@@ -84,10 +84,7 @@ class RunSplit:
             except Rejected as rejection:
                 reasons[place] = rejection.reason
                 continue
-            p[place], reasons[place] = (
-                prediction.probabilities,
-                prediction.review[0] if prediction.review else "",
-            )
+            p[place], reasons[place] = (prediction.probabilities, prediction.review[0] if prediction.review else "")
             if prediction.concepts is not None:
                 for scale, (truth, found) in enumerate(zip(marks, prediction.concepts, strict=True)):
                     called = np.where(found.any(1), found.argmax(1), REFUSED)
@@ -101,9 +98,6 @@ def _share_patches(samples: Samples, seed: int, training: bool) -> Samples:
 
     def read(rows: np.ndarray) -> Iterator[tuple[Description, np.ndarray]]:
         for row, (description, marks) in zip(rows, samples.read(rows), strict=True):
-            yield (
-                description,
-                marks * ((np.random.default_rng([seed, row]).random(marks.shape) < 2 / 3) == training),
-            )
+            yield (description, marks * ((np.random.default_rng([seed, row]).random(marks.shape) < 2 / 3) == training))
 
     return replace(samples, read=read)

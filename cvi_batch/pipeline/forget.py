@@ -18,7 +18,8 @@ from cvi_batch.storage.forgotten import Forgotten, content_mark, patient_mark
 from cvi_batch.storage.items import digest
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.results import Results, read_tables
-from cvi_batch.storage.store import EXTRAS, Store
+from cvi_batch.storage.store import EXTRAS
+from cvi_batch.storage.store_writer import StoreWriter
 
 log = logging.getLogger(__name__)
 
@@ -91,14 +92,10 @@ def forget(
 
 
 def _marks(target: "_Scores | _Features", records: list[Record]) -> Iterator[int]:
-    keys, hashes = (
-        {record.key for record in records},
-        {record.sha256 for record in records if record.is_photo},
-    )
+    keys, hashes = ({record.key for record in records}, {record.sha256 for record in records if record.is_photo})
     if copies := {record.sha256 for record in target.records() if record.sha256 in hashes and record.key not in keys}:
         log.warning(
-            "Other rows hold identical files, and stay. Look for these in sha256: %s",
-            ", ".join(sorted(copies)),
+            "Other rows hold identical files, and stay. Look for these in sha256: %s", ", ".join(sorted(copies))
         )
     yield from (content_mark(sha256) for sha256 in hashes - copies)
     yield from (content_mark(record.sha256, record.key) for record in records if record.sha256)
@@ -128,13 +125,7 @@ class _Scores:
                 patient = json.loads(row["inputs"]).get("patient", "") if row["inputs"] else ""
                 is_photo = row["status"] in ("scored", "review")
                 yield Record(
-                    row["source"],
-                    row["image"],
-                    patient,
-                    row["sha256"] or "",
-                    is_photo,
-                    row["key"],
-                    row["stamp"],
+                    row["source"], row["image"], patient, row["sha256"] or "", is_photo, row["key"], row["stamp"]
                 )
 
     def purge(self, keys: set[int]) -> None:
@@ -145,7 +136,7 @@ class _Scores:
 
 class _Features:
     def __init__(self, url: str) -> None:
-        self.home, self.store = f"{url}/{EXTRAS}", Store(url, "r+")
+        self.home, self.store = f"{url}/{EXTRAS}", StoreWriter(url)
 
     def records(self) -> Iterator[Record]:
         source, table = self.store.attributes["source"], self.store.table

@@ -21,20 +21,12 @@ def inspect(path: files.PathLike) -> dict[str, Any]:
         model = load_model(path)
         about = {"kind": "model", "format_version": tensors.FORMAT_VERSION, "model_id": model.model_id}
         about |= {"method": model.method.name, "settings": model.method.model_dump(mode="json")}
-        return about | {
-            "classes": list(model.classes),
-            "trained_on": model.trained_on,
-            "figures": model.figures,
-        }
+        return about | {"classes": list(model.classes), "trained_on": model.trained_on, "figures": model.figures}
     if files.exists(f"{url}/zarr.json"):
         return _store(Store(url))
     if (results := Results(url)).exists():
         tallies = counts(results)
-        about = {
-            "kind": "scores",
-            "format_version": int(FORMAT_VERSION),
-            "photos": sum(tallies["by_status"].values()),
-        }
+        about = {"kind": "scores", "format_version": int(FORMAT_VERSION), "photos": sum(tallies["by_status"].values())}
         for column in ("source", "model_id"):
             about[f"by_{column}"] = dict(
                 Counter(value for table in results.current([column]) for value in table[column].to_pylist())

@@ -45,9 +45,7 @@ def publish(results: Results, run: dict[str, Any]) -> None:
     now = datetime.now(UTC)
     night, week = (f"{now - span:{RUN_TIME}}" for span in (NIGHT, WEEK))
     listed = worklist(
-        results.current,
-        min(night, last_run(results).get("finished", "").replace("-", "").replace(":", "")),
-        week,
+        results.current, min(night, last_run(results).get("finished", "").replace("-", "").replace(":", "")), week
     )
     pictures = Pictures(results.url).keep_only({entry["key"]: entry["run_id"] for entry in listed.entries})
     files.write(f"{results.url}/report.html", render("night", run=run, worklist=listed, pictures=pictures))

@@ -27,17 +27,7 @@ from cvi_batch.storage.files import PathLike
 from cvi_batch.storage.model import BUNDLED
 from cvi_batch.storage.tables import decoded
 
-HEADLINE = (
-    "protocol",
-    "repeats",
-    "folds",
-    "seed",
-    "images",
-    "accuracy",
-    "kappa",
-    "f1_macro",
-    "severe_called_mild",
-)
+HEADLINE = ("protocol", "repeats", "folds", "seed", "images", "accuracy", "kappa", "f1_macro", "severe_called_mild")
 
 
 log = logging.getLogger(__name__)

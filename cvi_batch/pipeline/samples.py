@@ -25,10 +25,7 @@ def gather(store: Store, method: Method) -> Samples:
     labels = np.array([classes.index(label) if label in classes else UNLABELLED for label in table["label"]])
     patients = [patient.strip().casefold() for patient in table["patient"]]
     groups = link(
-        patients,
-        table["sha256"],
-        table["content"],
-        np.where(table["parent"] == "", table["image"], table["parent"]),
+        patients, table["sha256"], table["content"], np.where(table["parent"] == "", table["image"], table["parent"])
     )
     read = partial(store.read, scales=method.layout.scales)
     rows = np.arange(len(labels))

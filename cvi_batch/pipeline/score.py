@@ -85,12 +85,7 @@ def score(
     rules, schema = digest(cvi_batch.__version__, allowed), schema_for(loaded)
 
     def planned() -> tuple[Plan, Run]:
-        plan = Plan(
-            listing,
-            results.done(loaded.model_id, rules),
-            Forgotten.at(results.url),
-            f"{results.url}/archives",
-        )
+        plan = Plan(listing, results.done(loaded.model_id, rules), Forgotten.at(results.url), f"{results.url}/archives")
         plan.make()
         run = Run(
             listing.source,
@@ -105,10 +100,7 @@ def score(
     if dry_run:
         plan, run = planned()
         log.info(
-            "Would read %d of %d photos, such as %a.",
-            run.processed,
-            run.found,
-            [item.image for item in plan.todo[:10]],
+            "Would read %d of %d photos, such as %a.", run.processed, run.found, [item.image for item in plan.todo[:10]]
         )
         return replace(run, dry_run=True)
     with locked(results.url) as still_held:

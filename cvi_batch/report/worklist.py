@@ -47,13 +47,7 @@ def worklist(tables: Callable[[Sequence[str] | None], Iterable[pa.Table]], night
         earlier = np.asarray(pc.less(began, night))
         recent = ~earlier | (np.asarray(pc.greater_equal(began, week)) & (table["urgency"].to_numpy() <= REVIEW))
         severe = table["p_severe"].fill_null(1).to_numpy() if "p_severe" in table.column_names else np.zeros(len(table))
-        columns = (
-            table["key"].to_numpy(),
-            table["leg"].to_numpy(),
-            earlier,
-            table["urgency"].to_numpy(),
-            1 - severe,
-        )
+        columns = (table["key"].to_numpy(), table["leg"].to_numpy(), earlier, table["urgency"].to_numpy(), 1 - severe)
         ranks.append([column[recent] for column in columns])
     key, leg, earlier, urgent, mildness = (
         map(np.concatenate, zip(*ranks, strict=True)) if ranks else np.zeros((5, 0), int)

@@ -36,8 +36,7 @@ class PatchLists:
             for word in words:
                 if not (word.isdecimal() and 1 <= int(word) <= len(grid)):
                     raise Rejected(
-                        "bad_labels",
-                        f"Its {size} px label file lists '{word}', not a patch from 1 to {len(grid)}.",
+                        "bad_labels", f"Its {size} px label file lists '{word}', not a patch from 1 to {len(grid)}."
                     )
             listed = np.isin(np.arange(1, len(grid) + 1), [int(word) for word in words])
             maps[size] = grid.paint(listed.astype(np.uint8) * self.concept)

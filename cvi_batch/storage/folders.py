@@ -8,31 +8,8 @@ from cvi_batch.errors import InputError
 from cvi_batch.storage import files
 from cvi_batch.storage.items import File, Listing, remote_file
 
-SYSTEM_NAMES = {
-    "__macosx",
-    ".ds_store",
-    "thumbs.db",
-    "desktop.ini",
-    "@eadir",
-    ".git",
-    ".gitkeep",
-    ".thumbnails",
-}
-NOTES = (
-    ".txt",
-    ".md",
-    ".log",
-    ".csv",
-    ".tsv",
-    ".xlsx",
-    ".json",
-    ".jsonl",
-    ".parquet",
-    ".toml",
-    ".xml",
-    ".xmp",
-    ".aae",
-)
+SYSTEM_NAMES = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini", "@eadir", ".git", ".gitkeep", ".thumbnails"}
+NOTES = (".txt", ".md", ".log", ".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet", ".toml", ".xml", ".xmp", ".aae")
 
 
 def litter(name: str) -> str | None:

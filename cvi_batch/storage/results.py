@@ -111,10 +111,7 @@ class Results:
         settled = (pc.field("model_id") == model_id) & (
             status.isin(["scored", "review"]) | (status == "rejected") & (pc.field("rules") == rules)
         )
-        sources = [
-            self.current(columns),
-            *(read_tables(f"{self.url}/parts/{name}", columns) for name in self._fresh()),
-        ]
+        sources = [self.current(columns), *(read_tables(f"{self.url}/parts/{name}", columns) for name in self._fresh())]
         return {stamp for tables in sources for table in tables for stamp in table.filter(settled)["stamp"].to_pylist()}
 
     def recover(self) -> None:

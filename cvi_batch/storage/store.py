@@ -1,29 +1,23 @@
-"""The feature store: Zarr arrays that `xarray.open_zarr` reads as (image, scale, patch, feature).
-
-One task owns each chunk along `image`, in every array, and writes `status` last.
-"""
+"""The feature store: Zarr arrays that `xarray.open_zarr` reads as (image, scale, patch, feature)."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
 
 from cvi_batch.errors import InputError
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.methods import make_method
 from cvi_batch.methods.base import Description, Method
 from cvi_batch.storage import files
-from cvi_batch.storage.tensors import pack, unpack
+from cvi_batch.storage.tensors import unpack
 
 FORMAT_VERSION = 1
-CHUNK_ROWS, FEWEST_PHOTOS = 16, 4
 DESCRIBED = "described"
 EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock and the encoder
 PATCH = ("image", "scale", "patch")
@@ -69,13 +63,15 @@ TEXT_ARRAYS = tuple(field.name for field in fields(Row) if field.type is str)
 
 
 class Store:
-    def __init__(self, url: str, mode: Literal["r", "r+"] = "r") -> None:
+    mode: ClassVar[Literal["r", "r+"]] = "r"
+
+    def __init__(self, url: str) -> None:
         self.url = url
         if not files.exists(f"{url}/zarr.json"):
             raise InputError(f"There is no feature store at {url}. Make one with `cvi-batch extract`.")
         try:
             self.group = zarr.open_group(
-                url, mode=mode, use_consolidated=False, storage_options=files.options(url) or None
+                url, mode=self.mode, use_consolidated=False, storage_options=files.options(url) or None
             )
         except ValueError as error:
             raise InputError(f"{url} is not a feature store, or its zarr.json is damaged: {error}") from error
@@ -83,39 +79,6 @@ class Store:
         if (version := self.attributes.get("format_version")) != FORMAT_VERSION:
             raise InputError(f"{url} has store format {version}, and this release reads {FORMAT_VERSION}.")
         self.chunk: int = self.attributes["chunk"]
-
-    @classmethod
-    def for_writing(cls, url: str, method: Method, source: str) -> Self:
-        """Open a store to carry on with, or start one."""
-        if not files.exists(f"{url}/zarr.json"):
-            about = {"format_version": FORMAT_VERSION, "source": source, "method": method.name}
-            settings, photos = (
-                method.model_dump(mode="json"),
-                max(FEWEST_PHOTOS, CHUNK_ROWS // (1 + method.view_count)),
-            )
-            zarr.create_group(
-                url,
-                storage_options=files.options(url) or None,
-                attributes=about | {"settings": settings, "chunk": photos * (1 + method.view_count)},
-            )
-        store = cls(url, "r+")
-        if "complete" not in store.attributes:
-            store._allocate()
-        return store
-
-    @classmethod
-    def check_writable(cls, url: str, method: Method, source: str) -> None:
-        """Refuse to mix sources or settings, or to write among other files."""
-        if not files.exists(f"{url}/zarr.json"):
-            if any(name != EXTRAS and not name.endswith(".partial") for name in files.names_in(url)):
-                raise InputError(f"{url} holds other files. Name a new or empty folder for the store.")
-            return
-        store = cls(url)
-        if store.attributes["source"] != source:
-            raise InputError(f"{url} holds photos from {store.attributes['source']}. Use a new store.")
-        store.check_serves(method)
-        if method.layout != store.method.layout:
-            raise InputError(f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store.")
 
     @cached_property
     def method(self) -> Method:
@@ -137,11 +100,6 @@ class Store:
         if not files.exists(url) or sha256(data := files.read(url)).hexdigest() != self.attributes["encoder"]["sha256"]:
             raise InputError(f"{url} is missing or damaged. Extract to a new store.")
         return unpack(data, url)[1]
-
-    def keep_encoder(self, encoder: Arrays, seen: Sequence[str]) -> None:
-        """`seen` has the pixel hashes of the photos that it was fitted on."""
-        files.write(f"{self.url}/{EXTRAS}/encoder.safetensors", data := pack({}, encoder))
-        self._note(encoder={"sha256": sha256(data).hexdigest(), "seen": list(seen)})
 
     def check_serves(self, method: Method) -> None:
         """Refuse settings under which `describe` would give other features than these."""
@@ -167,43 +125,6 @@ class Store:
     def arrays(self) -> dict[str, zarr.Array]:
         return {name: self._array(name) for name in (*PATCH_ARRAYS, *TEXT_ARRAYS)}
 
-    def _allocate(self) -> None:
-        layout = self.method.layout
-        labels = {
-            "scale": layout.scales,
-            "feature": layout.features,
-            "edge": ("left", "top", "right", "bottom"),
-        }
-        sizes = {name: len(values) for name, values in labels.items()} | {"patch": layout.patches}
-
-        def create(name: str, dimensions: Sequence[str], dtype: Any, fill: Any) -> zarr.Array:
-            return zarr.create_array(
-                self.group.store,
-                name=name,
-                shape=[sizes.get(dimension, 0) for dimension in dimensions],
-                chunks=tuple(sizes.get(dimension, self.chunk) for dimension in dimensions),
-                dtype=dtype,
-                fill_value=fill,
-                compressors=[BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
-                chunk_key_encoding={"name": "default", "separator": "."},
-                dimension_names=dimensions,
-                overwrite=True,
-            )
-
-        for name, values in labels.items():
-            dtype, fill = (int, -1) if name == "scale" else (str, "")
-            create(name, [name], dtype, fill)[:] = np.array(values)
-        for name, (dimensions, kind, blank) in PATCH_ARRAYS.items():
-            create(name, dimensions, layout.dtype if name == "features" else kind, blank)
-        for name in TEXT_ARRAYS:
-            create(name, ["image"], str, "")
-        self.group.require_group(EXTRAS)
-        self._note(complete=False)
-
-    def _note(self, **attributes: Any) -> None:
-        self.attributes |= attributes
-        self.group.attrs.update(attributes)
-
     def _span(self, chunk: int) -> slice:
         return slice(chunk * self.chunk, (chunk + 1) * self.chunk)
 
@@ -222,59 +143,6 @@ class Store:
             present = {int(key.split(".")[1]) for key in files.names_in(f"{self.url}/{name}") if _is_chunk(key)}
             missing |= set(range(array.cdata_shape[0])) - present
         return missing
-
-    def finished_chunks(self, rejections_stand: bool) -> dict[int, list[tuple[str, str]]]:
-        """The (image, stamp) pairs of each chunk that is whole and has nothing left to try again."""
-        finished, missing = {}, self._missing_chunks()
-        for chunk in sorted(set(range(self.arrays["status"].cdata_shape[0])) - missing):
-            try:
-                held = {name: self._get(name, self._span(chunk)) for name in self.arrays}
-            except InputError:
-                continue
-            settled = set(held["status"]) <= {DESCRIBED, "rejected"} and (rejections_stand or not any(held["reason"]))
-            if settled and len(set(map(len, held.values()))) == 1:
-                photos = held["parent"] == ""
-                finished[chunk] = list(zip(held["image"][photos], held["stamp"][photos], strict=True))
-        return finished
-
-    def begin(self, method: Method, photos: int, stale: Sequence[int], **attributes: Any) -> None:
-        """Make room for the photos, and mark the chunks that will be written as not done."""
-        self._note(complete=False, settings=method.model_dump(mode="json"))
-        for name, array in self.arrays.items():
-            files.remove_drafts(f"{self.url}/{name}")
-            array.resize((photos * self.rows_per_photo, *array.shape[1:]))
-        for chunk in stale:
-            files.remove(f"{self.url}/status/c.{chunk}")
-        self._note(**attributes)
-
-    def write(self, chunk: int, rows: Sequence[Row]) -> None:
-        span = self._span(chunk)
-        for name, (_, _, blank) in PATCH_ARRAYS.items():
-            block = np.full((len(rows), *self.arrays[name].shape[1:]), blank, self.arrays[name].dtype)
-            for place, row in enumerate(rows):
-                value = row.concept if name == "concept" else getattr(row.description, name, None)
-                if value is not None:
-                    block[place] = value
-            self.arrays[name][span] = block
-        for name in TEXT_ARRAYS:
-            self.arrays[name][span] = np.array([getattr(row, name) for row in rows], np.dtypes.StringDType())
-
-    def erase(self, photos: Sequence[int]) -> None:
-        """Blank these photos and their views. The name goes last, so that a cut-short erase can be repeated."""
-        for photo in photos:
-            span = slice(photo * self.rows_per_photo, (photo + 1) * self.rows_per_photo)
-            blanks = Row.forgotten(self.table["stamp"][span.start], self.method.view_count)
-            for name in sorted(TEXT_ARRAYS, key=lambda name: (name != "status", name in ("image", "patient"))):
-                self.arrays[name][span] = np.array([getattr(row, name) for row in blanks], np.dtypes.StringDType())
-                if name == "status":
-                    for array, (_, _, blank) in PATCH_ARRAYS.items():
-                        self.arrays[array][span] = blank
-        self.finish()
-
-    def finish(self) -> None:
-        self._note(complete=True)
-        for path in () if files.is_remote(self.url) else (Path(self.url), *Path(self.url).rglob("*")):
-            path.chmod(0o700 if path.is_dir() else 0o600)
 
     def photos(self, column: str) -> np.ndarray:
         """A column of `table`, without the views."""
