@@ -1,10 +1,12 @@
 """Each hand-made method's `describe`, beside the library way of computing the same thing, on one core."""
 
 import time
+import warnings
 
 import cv2
 import numpy as np
 from skimage import data
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from benchmarks import library, vlfeat
@@ -82,6 +84,7 @@ def main():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the plain mixtures are timed, not used
     cv2.setNumThreads(1)
     with threadpool_limits(1):
         main()

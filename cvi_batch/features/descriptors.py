@@ -4,6 +4,7 @@ Each is scaled to length 1. Points must lie at least half of the descriptor's SI
 """
 
 from functools import cache
+from itertools import combinations, permutations
 
 import cv2
 import numpy as np
@@ -46,6 +47,18 @@ def intensity(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
     )
 
 
+def _orders() -> np.ndarray:
+    """From the outcomes of comparing each pair of neighbours, to their order's place in the dictionary of orders."""
+    table = np.zeros(2 ** len(PAIRS), int)
+    for place, order in enumerate(permutations(range(4))):
+        table[sum((order.index(j) > order.index(k)) << bit for bit, (j, k) in enumerate(PAIRS))] = place
+    return table
+
+
+PAIRS = tuple(combinations(range(4), 2))
+ORDERS = _orders()
+
+
 @cache
 def _liop_layout() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The disc's pixels, and for each of their four neighbours its top-left pixel and its bilinear shares."""
@@ -76,27 +89,25 @@ def _patterns(
     corners: np.ndarray,
     shares: np.ndarray,
 ) -> np.ndarray:
-    out = np.zeros((len(centres), 144), np.float32)
-    around, by_rank = np.empty(4, np.float32), np.empty(4, np.int64)
+    size = order.shape[1]
+    out, around = np.zeros((len(centres), 144), np.float32), np.empty((4, size), np.float32)
+    outcomes, weights = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    sixths = 24 * np.minimum(np.arange(size) // (size // 6), 5)
     for n, centre in enumerate(centres):
         threshold = np.float32(5 / 255) * (values[n, order[n, -1]] - values[n, order[n, 0]])
-        for rank, pixel in enumerate(order[n]):
+        for pixel in range(size):
             for k in range(4):
                 place, right, down = centre + corners[pixel, k], shares[pixel, k, 0], shares[pixel, k, 1]
-                top = flat[place] + right * (flat[place + 1] - flat[place])
-                around[k] = top + down * (
-                    flat[place + width] + right * (flat[place + width + 1] - flat[place + width]) - top
-                )
-            weight = pattern = 0
-            for k in range(4):
-                below = 0
-                for j in range(4):
-                    below += (around[j] < around[k]) | ((around[j] == around[k]) & (j < k))
-                    weight += around[k] - around[j] > threshold
-                by_rank[below] = k
-            for k in range(3):  # the order's place in the dictionary of all orders
-                pattern *= 4 - k
-                for j in range(k + 1, 4):
-                    pattern += by_rank[j] < by_rank[k]
-            out[n, 24 * min(rank // (order.shape[1] // 6), 5) + pattern] += weight
+                a, b = flat[np.uint64(place)], flat[np.uint64(place + 1)]  # unsigned: no test for a negative index
+                c, d = flat[np.uint64(place + width)], flat[np.uint64(place + width + 1)]
+                top = a + right * (b - a)
+                around[k, pixel] = top + down * (c + right * (d - c) - top)
+        outcomes[:] = weights[:] = 0
+        for bit, (j, k) in enumerate(PAIRS):
+            for pixel in range(size):
+                step = around[j, pixel] - around[k, pixel]
+                outcomes[pixel] |= (step > 0) << bit
+                weights[pixel] += abs(step) > threshold
+        for rank, pixel in enumerate(order[n]):
+            out[n, sixths[rank] + ORDERS[outcomes[pixel]]] += weights[pixel]
     return out
