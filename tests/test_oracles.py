@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from benchmarks import library, vlfeat
 from cvi_batch.features import blobworld, blocks, descriptors, sift
 from cvi_batch.features.detectors import detect
+from cvi_batch.features.mixture import fit_mixture
 from cvi_batch.learning import encodings, forest, grassmann, medoids, neighbours
-from cvi_batch.learning.mixture import fit_mixture
 from cvi_batch.learning.targets import Targets, all_classes
 from tests.helpers import need
 

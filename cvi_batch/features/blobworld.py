@@ -7,8 +7,8 @@ is 1 - l2 / l1. Polarity is how far the gradients along the first eigenvector al
 import cv2
 import numpy as np
 
+from cvi_batch.features.mixture import fit_mixture
 from cvi_batch.jit import kernel
-from cvi_batch.learning.mixture import fit_mixture
 
 SIGMAS = np.arange(8) / 2
 MOST_BLOBS = 5
