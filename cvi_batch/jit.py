@@ -19,3 +19,8 @@ def kernel(function: F, *, exact: bool = False) -> F:
 
 def exact_kernel(function: F) -> F:
     return kernel(function, exact=True)
+
+
+def inlined(function: F) -> F:
+    """For float work that a kernel calls. Compiled apart, it rounds one way when new and another once cached."""
+    return numba.njit(inline="always")(function)

@@ -7,7 +7,7 @@ neighbours share nearly all of their work. All values are 0 where the picture is
 import cv2
 import numpy as np
 
-from cvi_batch.jit import kernel
+from cvi_batch.jit import inlined, kernel
 
 STEP = 5  # px between descriptors, and the side of each of their 4 x 4 cells
 NAMES = [f"sift_{statistic}_{45 * k}" for statistic in ("mean", "variance") for k in range(8)]
@@ -44,7 +44,9 @@ def _polar(smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def sift(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Boxes must lie on multiples of STEP."""
-    return _pool(*_gradients(grey), boxes // STEP, _WEIGHTS)
+    cells, wanted = boxes // STEP, np.zeros([side // STEP for side in grey.shape], bool)
+    _mark(wanted, cells)
+    return _pool(_moments(*_gradients(grey), wanted, _WEIGHTS, False), cells)
 
 
 def descriptors(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -56,11 +58,13 @@ def descriptors(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pool(magnitude: np.ndarray, angle: np.ndarray, boxes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    wanted = np.zeros(((len(angle) + 2) // STEP, (angle.shape[1] + 2) // STEP), np.bool_)
+def _mark(wanted: np.ndarray, boxes: np.ndarray) -> None:
     for left, top, right, bottom in boxes:
         wanted[top:bottom, left:right] = True
-    moments = _moments(magnitude, angle, wanted, weights, False)
+
+
+@kernel
+def _pool(moments: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     out = np.empty((len(boxes), 16), np.float32)
     sums = np.empty(16)
     for n, (left, top, right, bottom) in enumerate(boxes):
@@ -143,7 +147,7 @@ def _moments(
     return moments
 
 
-@kernel
+@inlined
 def _split(magnitude: np.ndarray, angle: np.ndarray, plane: np.ndarray) -> None:
     """Share each gradient between its two nearest orientations."""
     for x in range(len(angle)):
@@ -154,7 +158,7 @@ def _split(magnitude: np.ndarray, angle: np.ndarray, plane: np.ndarray) -> None:
         plane[np.uint64(8 * x + ((lower + 1) & 7))] = upper_share
 
 
-@kernel
+@inlined
 def _normalise(descriptor: np.ndarray) -> None:
     """Lowe's clipping at 0.2, then OpenCV's rounding to bytes."""
     square = np.float32(0)
