@@ -76,7 +76,7 @@ def evaluated(patterns, tmp_path, method, settings, **options):
         ("fisher", {"descriptor": "sift+intensity", "encoding": "vlad", "vocabulary": 4}),
         ("fisher", {"descriptor": "liop", "encoding": "words", "vocabulary": 16, "layers": 3, "patches": 64}),
         ("fisher", {"descriptor": "sift", "detector": "multiscale-hessian", "vocabulary": 4}),
-        ("symbolic", {"features": ["gabor", "statistics"], "medoids": 12, "levels": 10, "neighbours": 3}),
+        ("symbolic", {"features": ["gabor", "statistics"], "medoids": 12, "levels": [10, 12], "neighbours": 3}),
         ("symbolic", {"representation": "pca"}),
         ("symbolic", {"representation": "raw", "neighbours": 5}),
     ],

@@ -7,7 +7,7 @@ neighbours share nearly all of their work. All values are 0 where the picture is
 import cv2
 import numpy as np
 
-from cvi_batch.jit import inlined, kernel
+from cvi_batch.jit import exact_kernel, inlined, kernel
 
 STEP = 5  # px between descriptors, and the side of each of their 4 x 4 cells
 NAMES = [f"sift_{statistic}_{45 * k}" for statistic in ("mean", "variance") for k in range(8)]
@@ -147,7 +147,7 @@ def _moments(
     return moments
 
 
-@inlined
+@exact_kernel
 def _split(magnitude: np.ndarray, angle: np.ndarray, plane: np.ndarray) -> None:
     """Share each gradient between its two nearest orientations."""
     for x in range(len(angle)):
