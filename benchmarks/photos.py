@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from cvi_batch.imaging.decode import decode
-from cvi_batch.imaging.drawing import draw_leg
 from cvi_batch.imaging.leg import leg_mask
-from cvi_batch.imaging.scenes import Scene, compose
+from cvi_batch.synthetic.camera import shoot
+from cvi_batch.synthetic.drawing import draw_leg
+from cvi_batch.synthetic.scene import Scene
 
 
 def legs(count, seed):
@@ -30,7 +31,7 @@ def phone_photos(count, seed, size=(3024, 4032)):
     rng = np.random.default_rng(seed)
     grain = rng.normal(0, 3.2, (size[1], size[0], 1)).astype(np.int16)
     for pixels, mask in legs(count, seed):
-        scene = compose(Scene(pixels, mask, np.zeros(mask.shape, np.uint8)), rng, 1000, harsh=False).pixels
+        scene = shoot(Scene.of(pixels, mask), rng, 1000, harsh=False, cut_out=True).pixels
         upright = scene if scene.shape[0] > scene.shape[1] else np.rot90(scene)
         yield np.clip(cv2.resize(upright, size, interpolation=cv2.INTER_CUBIC) + grain, 0, 255).astype(np.uint8)
 

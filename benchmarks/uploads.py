@@ -1,16 +1,16 @@
-"""A model on raw uploads: ulcers, healthy and varicose legs, things that are not legs, and stability.
+"""A model on the photos that people really take: its misses and its false alarms, side by side.
 
-These sets guided the design, so the figures are development estimates. Their skin-tone, `open_ulcer` and
-`not_legs` labels are model-labelled. A `review` row counts by its label and a rejected leg counts as wrong.
+These sets guided the design, so the figures are development estimates. The folders of `everyday_scenes`, `not_legs`
+and `open_ulcer`, and skin tone, are model-labelled. An alarm is the urgency `ulcer` or `severe`. A `review` row
+counts by its label, and a rejected leg counts as wrong.
 """
 
 import argparse
-import io
 import os
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
-import cv2
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
@@ -18,134 +18,217 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import cvi_batch
+from benchmarks import wounds
 from cvi_batch.errors import Rejected
-from cvi_batch.features.weights import load_backbone
-from cvi_batch.imaging.backdrops import backdrop
-from cvi_batch.imaging.decode import decode
-from cvi_batch.imaging.leg import leg_mask
-from cvi_batch.imaging.photo import Photo, resize
-from cvi_batch.methods.deep_describe import locate
-from cvi_batch.pipeline.folds import make_splits
-from cvi_batch.pipeline.samples import prepare
+from cvi_batch.features.backbone import Backbone
+from cvi_batch.imaging.photo import resize
 from cvi_batch.storage.model import load_model
-from cvi_batch.storage.store import Store
 
-SETS = ("leg_photos_web", "leg_ulcers_medetec", "ankle_ulcers_fuseg", "not_legs")
+WEB = ["normal", "varicose", "clinic_normal", "clinic_varicose"]
+LEGS = [*WEB, "open_ulcer", "no_clear_open_ulcer", "dressed", "healthy_in_shoes"]
+PROBABILITIES = ["p_mild", "p_moderate", "p_severe"]
+CROPS = {"top and left": np.s_[3:, 3:], "bottom and right": np.s_[:-3, :-3]}
+# Individual typology angles, as photographed. Shade lowers them, so "darker" includes dimly lit skin.
+DARKER, DARKEST = 10, -30
+CLOSEST_CALLS = 14
 
 
-def scored(data, model, scheduler="local"):
+def real_photos(data):
+    """A row for each photo: its `path`, its `group`, and whether its skin is `darker`."""
+    listed = pd.concat(
+        pd.read_csv(data / name / "manifest.csv").assign(folder=name)
+        for name in ("leg_photos_web", "leg_ulcers_medetec", "ankle_ulcers_fuseg")
+    )
+    rows = [
+        {"path": data / row.folder / row.path, "group": row.path.split("/")[0], "darker": row.darker_skin == "yes"}
+        for row in listed.itertuples()
+    ]
+    rows += [{"path": path, "group": path.parent.name} for path in sorted(data.glob("everyday_scenes/*/*"))]
+    return rows + [{"path": path, "group": "not_legs"} for path in sorted(data.glob("not_legs/*/*"))]
+
+
+def altered(photo, number, real_wounds, folder):
+    """The photo's own row, then one for each picture that is made from it."""
+    pictures, group = {}, photo["group"]
+    if group in WEB:
+        pixels = wounds.read(photo["path"]).pixels
+        pictures = {name: pixels[crop] for name, crop in CROPS.items()}
+    elif group in ("healthy_in_shoes", "tattoos"):
+        pixels = wounds.read(photo["path"]).pixels
+        shin = wounds.find_shin(pixels, np.random.default_rng(number), whole_person=group != "tattoos")
+        photo = photo | {"darker": shin.skin_angle < DARKER, "darkest": shin.skin_angle < DARKEST}
+        wound = real_wounds[number % len(real_wounds)]
+        pictures = {f"{group}, wound {share}": wounds.blend(pixels, shin, wound, share) for share in (0.5, 0.25)}
+    rows = [photo]
+    for name, picture in pictures.items():
+        path = folder / f"{number} {name}.png"
+        Image.fromarray(picture).save(path, compress_level=1)
+        rows.append(photo | {"path": path, "group": name, "original": photo["path"]})
+    return rows
+
+
+def scored(data, model):
+    """The rows of scores of every real and altered photo, from one run of `score`."""
     with tempfile.TemporaryDirectory() as work:
-        rows = pd.concat([pd.read_csv(data / name / "manifest.csv").assign(set=name) for name in SETS])
-        rows["group"] = (rows.set + "/" + rows.path.str.split("/").str[0]).where(rows.set != "not_legs", "not_legs")
-        rows["path"] = str(data) + "/" + rows.set + "/" + rows.path
-        rows[["path", "label", "group", "darker_skin", "wound_mask"]].to_csv(f"{work}/all.csv", index=False)
-        cvi_batch.score(f"{work}/all.csv", f"{work}/out", model=model, scheduler=scheduler)
-        return pd.read_csv(f"{work}/out/scores.csv")
+        real_wounds, folder = wounds.real_wounds(data), Path(work)
+        made = Parallel(-1)(
+            delayed(altered)(photo, number, real_wounds, folder) for number, photo in enumerate(real_photos(data))
+        )
+        pd.DataFrame([row for rows in made for row in rows]).to_csv(folder / "all.csv", index=False)
+        cvi_batch.score(folder / "all.csv", folder / "out", model=model)
+        rows = pd.read_csv(folder / "out/scores.csv", float_precision="round_trip").set_index("path")
+    is_alarm = rows.urgency.isin(["ulcer", "severe"])
+    return rows.assign(alarm=is_alarm, darker=rows.darker.eq(True), darkest=rows.darkest.eq(True))
 
 
 def count(flags):
     return f"{int(flags.sum())} of {len(flags)} ({flags.mean():.1%})"
 
 
+def among(rows, *groups):
+    return rows[rows.group.isin(groups)]
+
+
+def by_tone(rows):
+    yield from (("all", rows), ("lighter skin", rows[~rows.darker]), ("darker skin", rows[rows.darker]))
+    if rows.darkest.any():
+        yield "the darkest of those", rows[rows.darkest]
+
+
 def varicose_auc(rows):
-    varicose = rows.input_label == "varicose"
+    varicose = rows.group.str.endswith("varicose")
     return roc_auc_score(varicose, (1 - rows.p_mild).fillna((~varicose).astype(float)))
 
 
-def wound_pixels_inside(rows, model):
-    inside = total = 0
-    for row in rows.itertuples():
-        photo = decode(Path(row.path).read_bytes(), 1024)
-        wound = np.asarray(Image.open(Path(row.path).parents[1] / row.wound_mask).convert("L")) > 127
+def crop_changes(rows, crop):
+    """For each web photo: whether the crop changes its label, and the most that it moves a probability."""
+    after = among(rows, crop).set_index("original")
+    before = rows.loc[after.index]
+    moved = (after[PROBABILITIES] - before[PROBABILITIES]).abs().max(axis=1)
+    return after.label.fillna("") != before.label.fillna(""), moved
+
+
+def explain_agrees(rows, model):
+    """On the closest calls, whether `explain` gives each value that `score` gave."""
+    web = among(rows, *WEB)
+    agrees = []
+    with tempfile.TemporaryDirectory() as work:
+        for path in web[PROBABILITIES].max(axis=1).nsmallest(CLOSEST_CALLS).index:
+            explained = cvi_batch.explain(path, f"{work}/page.html", model=model)
+            del explained["image"]  # the manifest names it by its whole path
+            row = web.loc[path]
+            agrees.append(all(pd.isna(row[k]) if value is None else row[k] == value for k, value in explained.items()))
+    return pd.Series(agrees)
+
+
+def token_blocks(paths, model):
+    """The backbone's work on each photo: tokens, the class token included, times the blocks that they pass."""
+    loaded, tokens, work = load_model(model), Backbone.tokens, []
+
+    def counted(backbone, pixels, wanted, depths):
+        work[-1] += (wanted.sum() + 1) * max(depths)
+        return tokens(backbone, pixels, wanted, depths)
+
+    with patch.object(Backbone, "tokens", counted):
+        for path in paths:
+            work.append(0)
+            try:
+                loaded.grade(wounds.read(Path(path)))
+            except Rejected:
+                continue
+    return pd.Series(work, paths)
+
+
+def wound_pixels_inside(data, model):
+    """The share of FUSeg's outlined wound pixels that lie within the leg that the model finds."""
+    method, inside, total = load_model(model).method, 0, 0
+    for photo, wound in wounds.real_wounds(data):
+        inside += (resize(method.locate(photo).mask, photo.size) > 0.5)[wound].sum()
         total += wound.sum()
-        if row.status != "rejected":
-            inside += (resize(locate(photo, model.method.encoder, load_backbone()).mask, photo.size) > 0.5)[wound].sum()
     return inside / total
 
 
-def report(rows, model):
-    ulcers, healthy = (
-        rows[rows.group.str.endswith("open_ulcer") & ~rows.group.str.contains("no_clear")],
-        rows[rows.input_label == "normal"],
-    )
-    web, clinic = rows.group.str.startswith("leg_photos_web"), rows.group.str.contains("clinic")
-    for name, part in (("all", ulcers), ("darker skin", ulcers[ulcers.darker_skin == "yes"])):
-        print(f"Open ulcers, {name}: severe {count(part.label == 'severe')}", end="; ")
-        print(f"scored below severe {count((part.label != 'severe') & (part.status == 'scored'))}")
-    print(f"Wound pixels inside the leg mask: {wound_pixels_inside(rows.dropna(subset='wound_mask'), model):.1%}")
-    print(f"Varicose AUC: clinic {varicose_auc(rows[clinic]):.3f}, rest {varicose_auc(rows[web & ~clinic]):.3f}")
-    darker = healthy.darker_skin == "yes"
-    for name, part in (("all", healthy), ("lighter skin", healthy[~darker]), ("darker skin", healthy[darker])):
-        severe = part.label == "severe"
-        print(
-            f"Healthy legs, {name}: severe {count(severe)}; also scored {count(severe & (part.status == 'scored'))}",
-            end="; ",
-        )
-        print(f"review {count(part.status == 'review')}")
-    for name, part in rows.groupby("group"):
-        print(f"{name}: rejected {count(part.status == 'rejected')}; review {count(part.status == 'review')}", end=" ")
-        print(part.reason.value_counts().to_dict())
+def healthy_legs(rows):
+    for name, part in by_tone(among(rows, "healthy_in_shoes")):
+        yield f"In shoes, {name}: alarms {count(part.alarm)}; scored mild {count(part.urgency == 'mild')}"
 
 
-def changes(photo, rng):
-    """One leg, as other photos of it."""
-    pixels, mask = photo.pixels, leg_mask(photo)
-    square = np.pad(pixels, ((25, 25), (250, 250), (0, 0)))
-    yield "turned by a right angle", np.rot90(pixels, rng.integers(1, 4))
-    turn = cv2.getRotationMatrix2D((375, 375), rng.uniform(0, 360), 1)
-    yield "turned by any angle", cv2.warpAffine(square, turn, (750, 750), flags=cv2.INTER_CUBIC)
-    yield "mirrored", pixels[:, ::-1]
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=70)
-    yield "recompressed", decode(file.getvalue(), 1024).pixels
-    yield "lit differently", np.clip(pixels * rng.uniform(0.7, 1.15) * rng.uniform(0.93, 1.07, 3), 0, 255)
-    room = np.clip(backdrop(rng, square.shape[:2]), 0, 255)
-    yield "on another background", np.where(np.pad(mask, ((25, 25), (250, 250)))[..., None], square, room)
+def blended_wounds(rows):
+    for group, what in (("healthy_in_shoes", "in shoes"), ("tattoos", "tattooed")):
+        for share in (0.5, 0.25):
+            wounded = among(rows, f"{group}, wound {share}")
+            for name, part in by_tone(wounded) if group != "tattoos" else [("all", wounded)]:
+                below = count(~part.alarm & (part.urgency != "review"))
+                yield f"{share:.0%} of the shin, {what}, {name}: alarms {count(part.alarm)}; below review {below}"
 
 
-def held_out_stability(url, fold, seed):
-    """For a model fitted without one third of the legs: whether each change keeps each of their labels."""
-    cv2.setNumThreads(1)
-    store = Store(url)
-    method, samples = prepare(store, {})
-    method, photos = method.using(encoder=store.encoder()), samples[samples.views == 0]
-    test = make_splits(photos, store.table["image"][photos.rows], 1, 3, seed)[fold].test
-    arrays = method.fit(samples[~np.isin(samples.groups, samples.groups[np.isin(samples.rows, test)])], seed)
+def ulcers(rows):
+    for name, part in by_tone(among(rows, "open_ulcer")):
+        missed = count((part.status == "scored") & (part.label != "severe"))
+        yield f"Open ulcers, {name}: urgency ulcer {count(part.urgency == 'ulcer')}; scored below severe {missed}"
+    for name, groups in (("Clinic photos", WEB[2:]), ("Other varicose web legs", ["varicose"])):
+        yield f"{name}: urgency ulcer {count(among(rows, *groups).urgency == 'ulcer')}"
 
-    def label(pixels):
-        try:
-            description = method.describe(Photo(np.ascontiguousarray(pixels, np.uint8)))
-        except Rejected:
-            return None
-        return method.predict(arrays, description, samples.classes).probabilities.argmax()
 
-    rows = []
-    for row in test:
-        photo = decode(Path(store.attributes["source"], store.table["image"][row]).read_bytes(), 1024)
-        first = label(photo.pixels)
-        for name, pixels in changes(photo, np.random.default_rng([seed, row])):
-            rows.append((name, first is not None and label(pixels) == first))
-    return rows
+def other_things(rows):
+    for group in ("covered_legs", "upper_body", "not_legs", "hands", "tattoos", "dressed"):
+        part = among(rows, group)
+        statuses = f"rejected {count(part.status == 'rejected')}; scored {count(part.status == 'scored')}"
+        yield f"{group}: {statuses}; alarms {count(part.alarm)}; {part.reason.value_counts().to_dict()}"
+
+
+def bare_legs(rows, model, evaluation):
+    if evaluation.exists():
+        tests = pd.read_csv(evaluation / "predictions.csv")
+        severe = tests[tests.truth == "severe"]
+        missed = severe.label == "mild"
+        yield f"The paper's photos, from {evaluation}: right {count(tests.label == tests.truth)}"
+        yield f"Severe called mild {count(missed)}; and scored {count(missed & (severe.status == 'scored'))}"
+    else:
+        yield f"The paper's photos, as the model file has them, since {evaluation} is not there:"
+        yield str(load_model(model).figures)
+    web, clinic = varicose_auc(among(rows, *WEB[:2])), varicose_auc(among(rows, *WEB[2:]))
+    yield f"Varicose AUC: web {web:.3f}; clinic {clinic:.3f}"
+    for name, part in by_tone(among(rows, "normal", "clinic_normal")):
+        severe, review = count(part.label == "severe"), count(part.status == "review")
+        yield f"Healthy web legs, {name}: severe {severe}; alarms {count(part.alarm)}; review {review}"
+    for name, part in (("All legs", among(rows, *LEGS)), ("Web legs", among(rows, *WEB))):
+        yield f"{name}: review {count(part.status == 'review')}; rejected {count(part.status == 'rejected')}"
+
+
+def steadiness(rows, model):
+    for crop in CROPS:
+        changed, moved = crop_changes(rows, crop)
+        yield f"3 px off the {crop}: labels changed {count(changed)}; a probability moved over 0.1 {count(moved > 0.1)}"
+    yield f"explain gives the row of score, on the closest calls: {count(explain_agrees(rows, model))}"
+
+
+def backbone_work(rows, model):
+    real = rows[rows.original.isna()]
+    halves = Parallel(-1)(delayed(token_blocks)(real.index[start::2], model) for start in (0, 1))
+    work = pd.concat(halves)
+    for name, part in (("all photos", real), ("all legs", among(real, *LEGS)), ("web legs", among(real, *WEB))):
+        yield f"Token-blocks for each photo, {name}: {work[part.index].mean():,.0f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="cvi-deep")
-    parser.add_argument(
-        "--store", default="out/cvi-deep/features.zarr", help="for stability, as jobs/cvi-deep.toml makes it"
-    )
-    parser.add_argument(
-        "--thirds", type=int, default=2, choices=range(4), help="how many thirds of the legs to hold out in turn"
-    )
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--evaluation", type=Path, default="out/cvi-deep/evaluation", help="from the model's job")
     arguments = parser.parse_args()
-    report(scored(Path(os.environ["CVI_BATCH_DATA"]).resolve(), arguments.model), load_model(arguments.model))
-    if arguments.thirds:
-        runs = Parallel(-1)(
-            delayed(held_out_stability)(arguments.store, k, arguments.seed) for k in range(arguments.thirds)
-        )
-        kept = pd.DataFrame([row for run in runs for row in run], columns=["change", "kept"])
-        for name, part in [*kept.groupby("change", sort=False), ("any change", kept)]:
-            print(f"Held-out legs that keep their label, {name}: {count(part.kept)}")
+    data, model = Path(os.environ["CVI_BATCH_DATA"]).resolve(), arguments.model
+    rows = scored(data, model)
+    sections = {
+        "Healthy legs in everyday scenes": healthy_legs(rows),
+        "Real wounds blended into them": blended_wounds(rows),
+        "Ulcers": [*ulcers(rows), f"Wound pixels inside the leg: {wound_pixels_inside(data, model):.1%}"],
+        "Other things": other_things(rows),
+        "Bare legs": bare_legs(rows, model, arguments.evaluation),
+        "Steadiness": steadiness(rows, model),
+        "The backbone's work": backbone_work(rows, model),
+    }
+    for number, (heading, lines) in enumerate(sections.items(), 1):
+        print(f"{number}. {heading}", *lines, sep="\n   ", flush=True)
 
 
 if __name__ == "__main__":

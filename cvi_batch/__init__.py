@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cvi_batch.pipeline.similar import similar
     from cvi_batch.pipeline.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Remote",

@@ -131,6 +131,9 @@ def extract(
     annotations: Annotated[
         list[str] | None, Option(metavar="FILE|DIR", help="Patch labels: Label Studio, COCO or PNG masks. Repeatable.")
     ] = None,
+    people: Annotated[
+        str | None, Option(metavar="DIR", help="Outlined photos of healthy people, for training scenes.")
+    ] = None,
     limits: Limits = None,
     backbone: Backbone = None,
     device: Device = None,

@@ -19,6 +19,9 @@ INTRODUCTION = """# Settings
 Give a setting with `--set key=value`, in a job file's `settings` table, or as `settings=` in Python. Write a list as
 `--set scales=15,25`. Settings marked *extract* shape the stored features, so changing one needs a new store. The others
 are kept in the store as defaults, and `train`, `evaluate` and `compare` can override them.
+
+The `thresholds` are the clinical rules, as one object that every model file holds. Setting one leaves the others as
+they are. Those that reject a photo before it is described act on a store when it is extracted.
 """
 
 
@@ -35,7 +38,15 @@ def table(kind, names):
         stage = " *extract*" if name in (*kind.describing, *Method.model_fields) else ""
         among = [f"`{choice}`" for choice in choices(field.annotation)]
         values = f" Values: {', '.join(among)}." if among else ""
-        yield f"| `{name}`{stage} | `{json.dumps(field.default)}` | {field.description}{values} |"
+        if name == "thresholds":
+            yield from thresholds(field.default)
+        else:
+            yield f"| `{name}`{stage} | `{json.dumps(field.default)}` | {field.description}{values} |"
+
+
+def thresholds(defaults):
+    for name, field in type(defaults).model_fields.items():
+        yield f"| `thresholds.{name}` | `{json.dumps(getattr(defaults, name))}` | {field.description} |"
 
 
 def limits():
@@ -50,10 +61,10 @@ def page():
     lines = [INTRODUCTION, "## Every method\n", *table(Method, Method.model_fields)]
     for name in METHODS:
         kind = method_class(name)
-        lines += [
-            f"\n## `{name}`\n",
-            *table(kind, [key for key in kind.model_fields if key not in Method.model_fields]),
-        ]
+        own = [key for key in kind.model_fields if key not in Method.model_fields]
+        if kind.model_fields["thresholds"].default != Method.model_fields["thresholds"].default:
+            own.append("thresholds")
+        lines += [f"\n## `{name}`\n", *table(kind, own)]
     return "\n".join([*lines, "\n## Limits\n", *limits(), ""])
 
 

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from cvi_batch.imaging.decode import TURNS
-from cvi_batch.imaging.drawing import draw_leg
+from cvi_batch.synthetic.drawing import draw_leg
 
 QUICK = {"selection": False}
 
@@ -113,3 +113,20 @@ def with_orientation(image, orientation):
     tags[0x0112] = orientation
     image = Image.fromarray(image)
     return image.transpose(undo[orientation]) if orientation > 1 else image, tags
+
+
+def drawn_people(folder):
+    """A folder of figures made of boxes, outlined by part. All have bare legs but the last."""
+    for number, legs in enumerate((1, 1, 1, 4)):
+        parts = np.zeros((800, 400), np.uint8)
+        parts[40:140, 165:235] = parts[330:430, 95:125] = 2
+        parts[140:470, 130:270] = 4
+        for left in (140, 210):
+            parts[470:720, left : left + 50] = legs
+            parts[720:770, left - 5 : left + 55] = 5
+        rng = np.random.default_rng(number)
+        colours = rng.uniform(30, 220, (7, 3))
+        colours[1:3] = np.array([220, 170, 140]) * rng.uniform(0.5, 1)
+        pixels = (colours[parts] + rng.normal(0, 4, (800, 400, 1))).astype(np.uint8)
+        folder_of(folder, {f"photos/{number}.jpg": encode(pixels), f"parts/{number}.png": encode(parts, "PNG")})
+    return folder

@@ -74,7 +74,7 @@ from cvi_batch.methods.fisher import Fisher
 from cvi_batch.methods.lrpm import Lrpm
 from cvi_batch.methods.semantic import Semantic
 from cvi_batch.methods.symbolic import Symbolic
-from cvi_batch.imaging.drawing import draw_leg
+from cvi_batch.synthetic.drawing import draw_leg
 
 for method, count in ((Semantic(), 30), (Fisher(descriptor="sift"), 5), (Lrpm(), 5), (Symbolic(), 5)):
     found = [method.describe(Photo(draw_leg(n % 5 + 1, n).pixels)).features.tobytes() for n in range(count)]

@@ -34,7 +34,7 @@ def test_the_severity_classifier_sees_45_values(model):
     [
         (lambda data: data[:-100], "cut short"),
         (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "checksum"),
-        (lambda data: data.replace(b'version\\": 1', b'version\\": 9'), "format 9"),
+        (lambda data: data.replace(b'version\\": 2', b'version\\": 9'), "format 9"),
         (lambda data: pickle.dumps({}), "not a cvi-batch model"),
     ],
 )

@@ -93,7 +93,11 @@ def test_a_night_of_100_000_shows_the_worst_and_says_what_it_leaves(show, tmp_pa
         name: pa.repeat(pa.scalar(value, pa.float64() if name[0] == "p" else pa.string()), count)
         for name, value in same.items()
     }
-    columns |= {"key": range(count), "leg": range(count), "urgency": [1] * 2 + [4] * (count - 3) + [0]}
+    columns |= {
+        "key": range(count),
+        "leg": range(count),
+        "urgency": ["severe"] * 2 + ["mild"] * (count - 3) + ["ulcer"],
+    }
     table = pa.table(columns | {"run_id": ["000001-20200101T010000Z", "000001-20300106T010000Z"] + [run] * (count - 2)})
     listed = worklist(lambda _: [table], "20300107T050000Z", "20300101T010000Z")
     assert [entry["key"] for entry in listed.entries[::MOST_ENTRIES]] == [count - 1, 1]

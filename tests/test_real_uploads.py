@@ -6,6 +6,7 @@ import pytest
 
 import cvi_batch
 from benchmarks import uploads
+from benchmarks.uploads import among
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
@@ -23,27 +24,63 @@ def deep(backbone):
     return load_model("cvi-deep")
 
 
-def test_open_ulcers_are_severe_and_none_is_scored_lower(rows, deep):
-    ulcers = rows[rows.group.str.endswith("/open_ulcer")]
+def test_healthy_legs_in_shoes_are_no_alarm_but_a_wound_on_them_is(rows):
+    healthy, wounded = among(rows, "healthy_in_shoes"), among(rows, "healthy_in_shoes, wound 0.5")
+    assert len(healthy) == len(wounded) == 77
+    assert healthy.alarm.mean() <= 0.05
+    assert (healthy.urgency == "mild").mean() >= 0.7
+    assert wounded.groupby("darker").alarm.mean().min() >= 0.9
+
+
+def test_ink_is_no_alarm_and_a_wound_in_it_is_never_below_review(rows):
+    assert among(rows, "tattoos").alarm.sum() <= 1
+    inked = among(rows, "tattoos", "tattoos, wound 0.5", "tattoos, wound 0.25")
+    assert set(inked.urgency) <= {"ulcer", "severe", "review"}
+
+
+def test_open_ulcers_come_first_and_clinic_photos_do_not(rows, data):
+    ulcers = among(rows, "open_ulcer")
     assert len(ulcers) == 66
-    assert (ulcers.label == "severe").mean() >= 0.95
+    assert (ulcers.urgency == "ulcer").mean() >= 0.95
     assert set(ulcers[ulcers.status == "scored"].label) == {"severe"}
-    assert uploads.wound_pixels_inside(rows.dropna(subset="wound_mask"), deep) >= 0.95
+    assert (among(rows, "clinic_normal", "clinic_varicose").urgency == "ulcer").mean() <= 0.05
+    assert uploads.wound_pixels_inside(data, "cvi-deep") >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("group", "reason"), [("covered_legs", "covered_leg"), ("upper_body", "no_leg"), ("hands", "no_leg")]
+)
+def test_a_covered_leg_or_other_skin_is_rejected_with_its_cause(rows, group, reason):
+    assert (among(rows, group).reason == reason).mean() >= 0.9
 
 
 def test_other_things_are_rejected_and_legs_are_not(rows):
-    rejected = (rows.status == "rejected").groupby(rows.group).mean()
-    assert rejected.pop("not_legs") >= 0.95
-    assert rejected.max() <= 0.05
+    assert (among(rows, "not_legs").status == "rejected").mean() >= 0.95
+    assert (among(rows, *uploads.LEGS).status == "rejected").mean() <= 0.01
+    assert (among(rows, *uploads.LEGS).status == "review").mean() <= 0.2
 
 
-def test_bandaged_legs_go_to_review(rows):
-    assert set(rows[rows.input_label == "dressed"].status) == {"review"}
+def test_bandaged_legs_are_never_below_review(rows):
+    assert set(among(rows, "dressed").urgency) <= {"ulcer", "severe", "review"}
 
 
 def test_healthy_darker_skin_is_not_scored_as_severe(rows):
-    darker = rows[(rows.input_label == "normal") & (rows.darker_skin == "yes")]
+    darker = among(rows[rows.darker], "normal", "clinic_normal")
     assert ((darker.label == "severe") & (darker.status == "scored")).sum() <= 1 < len(darker)
+
+
+def test_every_row_gives_one_account(rows):
+    graded = rows.dropna(subset="label")
+    assert ((graded.share_ulcer > 0) == (graded.urgency == "ulcer")).all()
+    assert not graded[(graded.status == "scored") & (graded.label != "severe")].share_pigmentation.any()
+
+
+@pytest.mark.parametrize("crop", uploads.CROPS)
+def test_a_small_crop_seldom_moves_a_grade(rows, crop):
+    changed, moved = uploads.crop_changes(rows, crop)
+    # Wider than the model card's figures, since another processor's rounding moves a close call or two.
+    assert changed.mean() <= 0.035
+    assert (moved > 0.1).mean() <= 0.05
 
 
 def cut_out(data, name):
@@ -53,7 +90,7 @@ def cut_out(data, name):
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_worse_of_two_legs_decides(data, deep, order):
     pixels = np.hstack([cut_out(data, "1/0003"), cut_out(data, "5/0030")][::order])
-    assert deep.predict(deep.method.describe(Photo(pixels))).probabilities.argmax() == 2
+    assert deep.grade(Photo(pixels))[1].probabilities.argmax() == 2
 
 
 def test_a_blurred_photo_is_rejected(data, deep):

@@ -14,11 +14,14 @@ NAMES = [
 ]
 
 
-def relative_colour(colours: np.ndarray, on_leg: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """`colours` has the mean RGB of each true cell of the grid `kept`."""
+def relative_colour(colours: np.ndarray, ordinary: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`colours` has the mean RGB of each true cell of the grid `kept`.
+
+    The `ordinary` cells give the skin's own colour. A cell whose weight is 0 is off the leg, and counts as even skin.
+    """
     red, green, blue = np.log(colours.astype(np.float32) + 8).T
     own = np.column_stack([(red + green + blue) / 3, red - green, green - blue])
-    own = (own - np.median(own[on_leg >= min(0.6, on_leg.max())], axis=0)) * (on_leg >= 0.4)[:, None]
+    own = (own - np.median(own[ordinary], axis=0)) * weights[:, None]
     wide = near = context(own, kept)
     for _ in range(3):
         wide = context(wide, kept)

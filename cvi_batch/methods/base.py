@@ -8,10 +8,12 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
+from cvi_batch.clinical import Reason, Thresholds
 from cvi_batch.errors import InputError, unknown
 from cvi_batch.imaging.photo import Annotation, Photo
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.methods import cvi
+from cvi_batch.synthetic.people import People
 
 UNLABELLED = -1
 FIT = "fit"
@@ -126,9 +128,19 @@ class Samples:
 @dataclass(frozen=True)
 class Prediction:
     probabilities: np.ndarray
-    review: tuple[str, str] | None = None  # why a person should look: a code, and the same in words
+    review: Reason | None = None  # why a person should look
     findings: dict[str, str | float] = field(default_factory=dict)  # values of the method's `columns`
     concepts: np.ndarray | None = None  # probabilities by (scale, patch, concept), 0 off the subject
+    counted: np.ndarray | None = None  # by (scale, patch), the concept that each patch counted as
+
+
+@dataclass(frozen=True)
+class View:
+    """A scene composed from a labelled photo, for training only."""
+
+    photo: Photo
+    annotation: Annotation
+    label: str  # its photo's, unless the scene adds or takes away disease
 
 
 class Method(BaseModel, ABC):
@@ -146,9 +158,12 @@ class Method(BaseModel, ABC):
     """Manifest columns of 0 and 1, for photos that can have several labels at once."""
     hierarchy: Columns = ()
     """Manifest columns, broadest first, that are joined into labels such as `ct/chest/axial`."""
+    thresholds: Thresholds = Thresholds()
+    """When a grade goes to review. Set one as `thresholds.close_call=0.2`."""
 
     _encoder: Arrays = PrivateAttr(default_factory=dict)
     _runtime: Runtime = PrivateAttr(Runtime())
+    _people: People = PrivateAttr(())
 
     @property
     @abstractmethod
@@ -166,11 +181,20 @@ class Method(BaseModel, ABC):
     def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
         """NumPy only. May raise `Rejected`."""
 
+    def grade(self, arrays: Arrays, photo: Photo, classes: tuple[str, ...]) -> tuple[Description, Prediction]:
+        """`describe`, then `predict`. A method may leave out work that `predict` would not use."""
+        description = self.describe(photo)
+        return description, self.predict(arrays, description, classes)
+
     @property
     def view_count(self) -> int:
         return 0
 
-    def make_views(self, photo: Photo, annotation: Annotation | None, seed: int) -> Iterator[tuple[Photo, Annotation]]:
+    @property
+    def composes_scenes(self) -> bool:
+        return self.view_count > 0
+
+    def make_views(self, photo: Photo, annotation: Annotation | None, label: str, seed: int) -> Iterator[View]:
         """`view_count` augmented photos, for training only."""
         return iter(())
 
@@ -200,9 +224,12 @@ class Method(BaseModel, ABC):
     def runtime(self) -> Runtime:
         return self._runtime
 
-    def using(self, encoder: Arrays | None = None, runtime: Runtime | None = None) -> Self:
+    def using(self, encoder: Arrays | None = None, runtime: Runtime | None = None, people: People = ()) -> Self:
+        """A copy with these in place of its own. `people` lend their clothes, streets and skin to training scenes."""
         copy = self.model_copy()
-        copy._encoder, copy._runtime = self._encoder if encoder is None else encoder, runtime or self._runtime
+        copy._encoder = self._encoder if encoder is None else encoder
+        copy._runtime = runtime or self._runtime
+        copy._people = people or self._people
         return copy
 
     def check_ready(self) -> None:
@@ -214,9 +241,9 @@ class Method(BaseModel, ABC):
         """These settings, changed only where the samples rule them out. Logs any change."""
         return self
 
-    def doubt(self, p: np.ndarray, classes: tuple[str, ...]) -> tuple[str, str] | None:
+    def doubt(self, p: np.ndarray, classes: tuple[str, ...]) -> Reason | None:
         """The usual reasons for review. Combinations of several labels are close by nature."""
-        return None if self.labels else cvi.doubt(p, classes, False, 0.15)
+        return None if self.labels else cvi.doubt(p, classes, self.thresholds)
 
     def embed(self, description: Description) -> np.ndarray:
         """A vector in which like photos lie close, with nothing learned: by default, means and spreads."""

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
+from cvi_batch.clinical import CONCEPTS, NORMAL, ULCER, UNFAMILIAR, UlcerThresholds
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.features import colour, edges, glcm, gradient, lbp, sift
 from cvi_batch.features.context import context
@@ -55,7 +56,7 @@ class Semantic(Method):
     name = "semantic"
     side = 2 * HEIGHT
     describing = ("grey_world",)
-    concepts = cvi.CONCEPTS
+    concepts = CONCEPTS
     columns = cvi.COLUMNS
 
     scales: OneOrMore[Literal[15, 25, 50]] = (15, 25, 50)
@@ -78,6 +79,8 @@ class Semantic(Method):
     """The number of K-means words to use in place of concepts. 0 uses concepts, which need patch labels."""
     sharpness: float = Field(4, gt=0)
     """A patch counts towards a concept by its probability to this power."""
+    thresholds: UlcerThresholds = UlcerThresholds(close_call=0.2, ulcer=0.8, ulcer_patches=1)
+    """When a grade goes to review."""
 
     @property
     def layout(self) -> Layout:
@@ -160,12 +163,10 @@ class Semantic(Method):
         healthy: list[list[np.ndarray]] = [[] for _ in self.scales]
         folds, samples = folds[samples.annotated], samples[samples.annotated]
         for fold, label, (description, marks) in zip(folds, samples.labels, samples, strict=True):
-            normal = (
-                not samples.leaky and label != UNLABELLED and cvi.worst(marks, samples.classes[label]) == cvi.NORMAL
-            )
+            normal = not samples.leaky and label != UNLABELLED and cvi.worst(marks, samples.classes[label]) == NORMAL
             for scale, x in enumerate(_inputs(description)):
                 y = marks[scale, description.kept[scale]].astype(int)
-                table = np.column_stack([x, np.maximum(y - 1, cvi.NORMAL), np.full(len(y), fold)]).astype("f4")
+                table = np.column_stack([x, np.maximum(y - 1, NORMAL), np.full(len(y), fold)]).astype("f4")
                 marked[scale].append(table[y > 0])
                 if normal and len(healthy[scale]) < MOST_HEALTHY_LEGS:
                     healthy[scale].append(table[y == 0])
@@ -192,7 +193,7 @@ class Semantic(Method):
         return [
             np.equal.outer(nearest_words(model, x), np.arange(len(model["words"]))).astype(np.float32)
             if self.vocabulary
-            else probabilities(model, x, len(cvi.CONCEPTS))
+            else probabilities(model, x, len(CONCEPTS))
             for model, x in zip(models, _inputs(description), strict=True)
         ]
 
@@ -212,19 +213,22 @@ class Semantic(Method):
         maps = self._maps(arrays, description)
         vector = self.occurrence(description, maps)
         p = probabilities(arrays["severity"], vector[None], len(classes))[0]
-        strange = cvi.UNFAMILIAR if novelty(arrays["novelty"], _look(description)) > 1 else None
+        strange = UNFAMILIAR if novelty(arrays["novelty"], _look(description)) > 1 else None
         if self.vocabulary:
-            return Prediction(p, cvi.doubt(p, classes, False, 0.2) or strange)
-        concepts = np.zeros((*description.padding.shape, len(cvi.CONCEPTS)), np.float32)
+            return Prediction(p, cvi.doubt(p, classes, self.thresholds) or strange)
+        concepts = np.zeros((*description.padding.shape, len(CONCEPTS)), np.float32)
         concepts[description.kept] = np.vstack(maps)
-        ulcer_seen = sum((shown[:, cvi.ULCER] > 0.8).sum() for shown in maps) >= len(maps)
-        findings = cvi.findings(arrays["bands"], vector, classes[p.argmax()], maps[0])
-        return Prediction(p, cvi.doubt(p, classes, ulcer_seen, 0.2) or strange, findings, concepts)
+        band = cvi.likeliest_band(arrays["bands"], vector, classes[p.argmax()])
+        ulcer_patches = sum((shown[:, ULCER] > self.thresholds.ulcer).sum() for shown in maps)
+        ulcer = band == ULCER or ulcer_patches >= self.thresholds.ulcer_patches * len(maps)
+        review = cvi.doubt(p, classes, self.thresholds, ulcer) or strange
+        account = cvi.account(concepts, band, ulcer, review)
+        return Prediction(p, review, account.columns, concepts, account.counted)
 
     def selected(self, arrays: Arrays) -> dict[str, list[str]]:
         if self.vocabulary:
             return {}
-        vector = [f"{c}_{region}_{size}" for size in self.scales for region in REGIONS for c in cvi.CONCEPTS]
+        vector = [f"{c}_{region}_{size}" for size in self.scales for region in REGIONS for c in CONCEPTS]
         levels = {f"{size} px patches": (arrays[str(size)], FEATURES) for size in self.scales}
         return {
             level: [names[k] for k in classifier["selected"]]
@@ -256,6 +260,6 @@ def _more_normal_skin(
     """
     if not sum(map(len, healthy)):
         return
-    likeness = likeness_to_others(marked[:, :-2], marked[:, -2], np.vstack(healthy)[:, :-2], cvi.NORMAL)
+    likeness = likeness_to_others(marked[:, :-2], marked[:, -2], np.vstack(healthy)[:, :-2], NORMAL)
     for leg, hard in zip(healthy, np.split(likeness, np.cumsum([len(leg) for leg in healthy])[:-1]), strict=True):
         yield leg[np.union1d(np.argsort(-hard)[:count], rng.permutation(len(leg))[: count // 2])]

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cvi_batch.clinical import SEVERITIES
 from cvi_batch.errors import InputError
-from cvi_batch.methods.cvi import SEVERITIES
 from cvi_batch.report.pages import render
 from cvi_batch.storage import files
 from cvi_batch.storage.results import Results, read_tables

@@ -49,10 +49,11 @@ class WriteChunk:
             row.content, row.thumbnail = content_hash(photo), thumbnail(photo.pixels)
             self._describe(row, photo, raters)
             if views and item.label:
-                made = method.make_views(photo, majority(raters, photo.size), int(row.content[:8], 16))
-                for view, (scene, marks) in zip(views, made, strict=True):
+                made = method.make_views(photo, majority(raters, photo.size), item.label, int(row.content[:8], 16))
+                for view, scene in zip(views, made, strict=True):
+                    view.label = scene.label
                     with suppress(Rejected):
-                        self._describe(view, scene, [marks])
+                        self._describe(view, scene.photo, [scene.annotation])
 
         outcome = self.reader.attempt(item, work, 1 + len(views))
         if self.forgotten.holds(item.key(self.source), outcome.sha256):

@@ -8,10 +8,10 @@ from PIL import Image
 
 from cvi_batch.errors import InputError
 from cvi_batch.imaging.canvas import HEIGHT, WIDTH
-from cvi_batch.imaging.drawing import draw_leg
 from cvi_batch.imaging.grid import Grid, coverage
 from cvi_batch.storage import files
 from cvi_batch.storage.cvi_layout import SIZES
+from cvi_batch.synthetic.drawing import draw_leg
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cvi_batch.clinical import SEVERITIES
 from cvi_batch.learning.metrics import REFUSED
-from cvi_batch.methods.cvi import SEVERITIES
 from cvi_batch.pipeline.figures import Tests
 from cvi_batch.report.charts import charts
 from cvi_batch.report.pages import render

@@ -1,13 +1,16 @@
 """One photo -> a page that shows how it was graded."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
 from cvi_batch.limits import Limits
-from cvi_batch.pipeline.grading import row_of
+from cvi_batch.methods.base import Description, Prediction
+from cvi_batch.pipeline.grading import graded_row
 from cvi_batch.pipeline.photos import Reader, one_photo, runtime
 from cvi_batch.report.overlay import masked, overlay
 from cvi_batch.report.pages import render
@@ -27,27 +30,25 @@ def explain(
     model: files.PathLike = DEFAULT_MODEL,
     backbone: files.PathLike | None = None,
 ) -> dict[str, Any]:
-    """Write a page with the leg mask, the concept map at each scale and the grade. Returns the photo's row."""
+    """Write a page with the leg's skin, what counted at each scale and the grade. Returns the photo's row."""
     loaded, item, page = load_model(model), one_photo(photo), files.page_url(out, "explain.html")
-    method, pictures = loaded.method.using(runtime=runtime(backbone)), {}
+    loaded = replace(loaded, method=loaded.method.using(runtime=runtime(backbone)))
+    pictures: dict[str, np.ndarray] = {}
 
-    def work(decoded: Photo) -> dict[str, Any]:
-        pixels = reduced(decoded.pixels, SIDE)
-        pictures["The photo"] = pixels
-        description = method.describe(decoded)
-        prediction = loaded.predict(description)
-        if method.concepts:
-            pictures["The leg mask"] = masked(pixels, description.boxes[0, description.kept[0]])
-        if prediction.concepts is not None:
-            for scale, boxes, concepts in zip(
-                method.layout.scales, description.boxes, prediction.concepts, strict=True
-            ):
-                pictures[f"Concepts at {scale} px"] = overlay(pixels, boxes, concepts)
-        return row_of(loaded, prediction)
+    def show_photo(decoded: Photo) -> None:
+        pictures["The photo"] = reduced(decoded.pixels, SIDE)
 
-    outcome = Reader(method, Limits()).attempt(item, work)
-    row = {"image": item.image, "label": None, "model_id": loaded.model_id}
-    row |= asdict(outcome.fault) if outcome.fault else outcome.value or {}
+    def show_grade(description: Description, prediction: Prediction) -> None:
+        pixels = pictures["The photo"]
+        if loaded.method.concepts:
+            on_leg = description.kept[0] if prediction.concepts is None else prediction.concepts[0].any(1)
+            pictures["The leg's skin"] = masked(pixels, description.boxes[0, on_leg])
+        if prediction.counted is not None:
+            scales = zip(loaded.method.layout.scales, description.boxes, prediction.counted, strict=True)
+            for scale, boxes, counted in scales:
+                pictures[f"What counted, at {scale} px"] = overlay(pixels, boxes, counted)
+
+    row = graded_row(item, loaded, Reader(loaded.method, Limits()), show_photo, show_grade)
     files.write(
         page, render("explain", row=row, pictures={name: thumbnail(pixels, SIDE) for name, pixels in pictures.items()})
     )

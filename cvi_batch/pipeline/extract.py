@@ -16,6 +16,7 @@ from cvi_batch.errors import InputError
 from cvi_batch.learning.raters import agreement
 from cvi_batch.limits import make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
+from cvi_batch.methods.base import Method
 from cvi_batch.pipeline.describing import WriteChunk, stamp_of
 from cvi_batch.pipeline.encoders import borrowed_encoder, fitted_encoder
 from cvi_batch.pipeline.photos import Reader, local_workers, runtime
@@ -27,6 +28,7 @@ from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.items import Item, Listing
 from cvi_batch.storage.labels import LabelColumns
 from cvi_batch.storage.locks import locked
+from cvi_batch.storage.people import PeopleFolder
 from cvi_batch.storage.sources import list_labelled
 from cvi_batch.storage.store import EXTRAS, Store
 from cvi_batch.storage.store_writer import StoreWriter
@@ -58,6 +60,7 @@ def extract(
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
     annotations: Sequence[files.PathLike] = (),
+    people: files.PathLike | None = None,
     limits: Mapping[str, float] | None = None,
     backbone: files.PathLike | None = None,
     device: str = "cpu",
@@ -66,24 +69,32 @@ def extract(
 ) -> Extraction:
     """Describe every photo of a source, and keep the features and labels in a store.
 
-    Run again, it does only what is unfinished, damaged, new or changed.
+    Run again, it does only what is unfinished, damaged, new or changed. `people` is a folder of outlined
+    photos of healthy people, who lend their clothes, streets and skin to the training scenes.
     """
-    chosen, url = make_method(method, settings).using(runtime=runtime(backbone, device)), files.url_of(store)
+    url = files.url_of(store)
+    # An older store goes on being filled as it was begun, although the defaults have changed since.
+    implied = Store(url).implied_settings(method) if files.exists(f"{url}/zarr.json") else {}
+    chosen = make_method(method, implied, settings).using(runtime=runtime(backbone, device))
+    lent = _people(people, chosen)
     annotations = [annotations] if isinstance(annotations, str | os.PathLike) else annotations
-    listing = Listing(files.url_of(source), make_limits(limits), [url, *map(files.url_of, annotations)])
+    listing = Listing(
+        files.url_of(source), make_limits(limits), [url, *map(files.url_of, [*annotations, *filter(None, [people])])]
+    )
     listing = list_labelled(listing, LabelColumns(chosen.labels, chosen.hierarchy))
     items, home = with_annotations(list(listing.items), annotations), f"{url}/{EXTRAS}"
     if not items:
         raise InputError(" ".join([f"There are no photos in {listing.source}.", *listing.problems]))
-    StoreWriter.check_writable(url, chosen, listing.source)
+    StoreWriter.check_writable(url, chosen, listing.source, lent.digest)
     workers = local_workers(chosen, scheduler, workers)
     borrowed = borrowed_encoder(chosen)
     files.make_folder(url)
     with locked(home) as still_held:
-        target, forgotten = StoreWriter.for_writing(url, chosen, listing.source), Forgotten.at(home)
+        target, forgotten = StoreWriter.for_writing(url, chosen, listing.source, lent.digest), Forgotten.at(home)
         items = [item for item in items if not forgotten.covers(item.patient, [item.key(listing.source)])]
         batches = _stale(target, items, {"limits": repr(listing.limits)})
         with readiness(listing.url, home, chosen) as ready, connect(scheduler, workers, len(batches), ready) as runner:
+            chosen = chosen.using(people=lent)
             if chosen.encoder_source and not target.encoder():
                 target.keep_encoder(*(borrowed or fitted_encoder(runner, Reader(chosen, listing.limits), items)))
             reader = Reader(chosen.using(encoder=target.encoder()), listing.limits)
@@ -107,6 +118,14 @@ def extract(
     return Extraction(
         url, len(items), processed, dict(status), dict(reason), raters, dict(listing.passed_over), listing.problems
     )
+
+
+def _people(folder: files.PathLike | None, method: Method) -> PeopleFolder:
+    if not folder:
+        return PeopleFolder()
+    if not method.composes_scenes:
+        raise InputError(f"People are for training scenes, and {method.name} composes none with these settings.")
+    return PeopleFolder.at(files.url_of(folder))
 
 
 def rater_agreement(store: Store) -> dict[str, float | None] | None:

@@ -1,39 +1,59 @@
 """A worker's share of `score`: a batch of photos -> one Parquet part."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from cvi_batch.clinical import urgency
 from cvi_batch.cluster.fanout import Batch
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
-from cvi_batch.methods.base import Prediction
+from cvi_batch.methods.base import Description, Prediction
 from cvi_batch.pipeline.photos import Reader
 from cvi_batch.report.overlay import overlay
-from cvi_batch.report.worklist import leg_of, urgency
+from cvi_batch.report.worklist import leg_of
 from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.items import Item, digest
 from cvi_batch.storage.model import Model
 from cvi_batch.storage.pictures import Pictures
-from cvi_batch.storage.results import Results, schema_for
+from cvi_batch.storage.results import Results, grade_columns, schema_for
 
 Row = dict[str, Any]
 
 
-def graded(model: Model, photo: Photo, pictures: Row) -> Row:
-    """The photo's grade. Its thumbnail goes into `pictures` first, so that a rejected photo has one too."""
-    small = reduced(photo.pixels)
-    pictures["photo"] = thumbnail(small)
-    description = model.method.describe(photo)
-    prediction = model.predict(description)
-    if prediction.concepts is not None:
-        pictures["overlay"] = thumbnail(overlay(small, description.boxes[0], prediction.concepts[0]))
-    return row_of(model, prediction)
+def graded_row(
+    item: Item,
+    model: Model,
+    reader: Reader,
+    show_photo: Callable[[Photo], None],
+    show_grade: Callable[[Description, Prediction], None],
+) -> Row:
+    """A photo's row, but for what names its run. This is the one way to a grade, for `score` and `explain` alike.
+
+    The two functions make the caller's pictures. The first comes before grading, so a rejected photo has one too.
+    """
+
+    def work(photo: Photo) -> Row:
+        show_photo(photo)
+        description, prediction = model.grade(photo)
+        show_grade(description, prediction)
+        return _row_of(model, prediction)
+
+    outcome = reader.attempt(item, work)
+    row: Row = dict.fromkeys(grade_columns(model))
+    row |= asdict(outcome.fault) if outcome.fault else outcome.value or {}
+    return row | {
+        "image": item.image,
+        "sha256": outcome.sha256 or None,
+        "model_id": model.model_id,
+        "urgency": urgency(row["status"], row["reason"], row["label"], row.get("band")),
+    }
 
 
-def row_of(model: Model, prediction: Prediction) -> Row:
+def _row_of(model: Model, prediction: Prediction) -> Row:
     reason, message = prediction.review or (None, None)
     targets, p = model.targets, prediction.probabilities
     if not np.isfinite(p).all():
@@ -66,19 +86,24 @@ class WritePart:
     def _row(self, item: Item) -> tuple[Row, Row]:
         key = item.key(self.source)
         pictures = {"key": key, "run_id": self.run_id}
-        outcome = self.reader.attempt(item, lambda photo: graded(self.model, photo, pictures))
-        row = asdict(outcome.fault) if outcome.fault else outcome.value or {}
+        small = np.empty(0)
+
+        def show_photo(photo: Photo) -> None:
+            nonlocal small
+            small = reduced(photo.pixels)
+            pictures["photo"] = thumbnail(small)
+
+        def show_grade(description: Description, prediction: Prediction) -> None:
+            if prediction.counted is not None:
+                pictures["overlay"] = thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
+
         leg = leg_of(dict(item.columns))
-        return row | {
+        return graded_row(item, self.model, self.reader, show_photo, show_grade) | {
             "source": self.source,
-            "image": item.image,
-            "sha256": outcome.sha256 or None,
-            "model_id": self.model.model_id,
             "run_id": self.run_id,
             "key": key,
             "stamp": item.stamp(self.source),
             "rules": self.rules,
             "leg": digest(*leg) if leg else key,
-            "urgency": urgency(row),
             "inputs": json.dumps(dict(item.columns)) if item.columns else None,
         }, pictures

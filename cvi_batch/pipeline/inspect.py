@@ -7,9 +7,9 @@ from typing import Any
 from cvi_batch.errors import InputError
 from cvi_batch.pipeline.extract import rater_agreement
 from cvi_batch.pipeline.publish import counts, last_run
-from cvi_batch.storage import files, tensors
+from cvi_batch.storage import files
 from cvi_batch.storage.model import BUNDLED, load_model
-from cvi_batch.storage.results import FORMAT_VERSION, Results
+from cvi_batch.storage.results import Results
 from cvi_batch.storage.store import Store
 
 
@@ -19,14 +19,18 @@ def inspect(path: files.PathLike) -> dict[str, Any]:
     url = files.url_of(path)
     if path in BUNDLED or files.kind(url) == "file":
         model = load_model(path)
-        about = {"kind": "model", "format_version": tensors.FORMAT_VERSION, "model_id": model.model_id}
+        about = {"kind": "model", "format_version": model.format_version, "model_id": model.model_id}
         about |= {"method": model.method.name, "settings": model.method.model_dump(mode="json")}
         return about | {"classes": list(model.classes), "trained_on": model.trained_on, "figures": model.figures}
     if files.exists(f"{url}/zarr.json"):
         return _store(Store(url))
     if (results := Results(url)).exists():
         tallies = counts(results)
-        about = {"kind": "scores", "format_version": int(FORMAT_VERSION), "photos": sum(tallies["by_status"].values())}
+        about = {
+            "kind": "scores",
+            "format_version": results.format_version(),
+            "photos": sum(tallies["by_status"].values()),
+        }
         for column in ("source", "model_id"):
             about[f"by_{column}"] = dict(
                 Counter(value for table in results.current([column]) for value in table[column].to_pylist())

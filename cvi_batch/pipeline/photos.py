@@ -16,14 +16,15 @@ from cvi_batch.cluster.connect import Scheduler, check_scheduler
 from cvi_batch.cluster.watchdog import Watchdog
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.imaging.decode import decode
-from cvi_batch.imaging.drawing import draw_leg
 from cvi_batch.imaging.photo import Photo
+from cvi_batch.learning.threads import one_numpy_thread
 from cvi_batch.limits import Limits
 from cvi_batch.methods.base import Method, Runtime
 from cvi_batch.storage import files
 from cvi_batch.storage.annotations import fitted_to
 from cvi_batch.storage.folders import file_at
 from cvi_batch.storage.items import Fault, File, Item
+from cvi_batch.synthetic.drawing import draw_leg
 
 T = TypeVar("T")
 OUTAGE_AFTER, OUTAGE_SECONDS = 3, 30
@@ -56,7 +57,8 @@ class Reader:
         """With a GPU, photos go in threads: while some are decoded, the others reach the backbone as a batch."""
         if self.method.runtime.device == "cpu":
             return list(map(work, items))
-        with ThreadPoolExecutor(GPU_THREADS) as pool:
+        # Held around them all, or the first thread to finish would lift the limit for the others.
+        with one_numpy_thread(), ThreadPoolExecutor(GPU_THREADS) as pool:
             return list(pool.map(work, items))
 
     def attempt(self, item: Item, work: Callable[[Photo], T], times: int = 1) -> Outcome[T]:
@@ -68,7 +70,7 @@ class Reader:
             digest = sha256(data := self._fetch(item.file)).hexdigest()
             mask = self._fetch(item.mask) if item.mask else None
             self._warm_up()
-            with self.watchdog.watching(times):
+            with self.watchdog.watching(times), one_numpy_thread():
                 photo = decode(data, self.method.side, self.limits.pixels)
                 return Outcome(digest, work(photo if mask is None else self._masked(photo, mask)))
         except InputError:  # not this photo's doing: every other would fail too

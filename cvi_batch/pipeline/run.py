@@ -88,6 +88,7 @@ class Extract(Section):
     store: Place
     method: str = DEFAULT_METHOD
     annotations: list[Place] | None = None
+    people: Place | None = None
     backbone: Place | None = None
     device: str | None = None
     limits: dict[str, float] | None = None
@@ -141,7 +142,7 @@ def read_job(path: PathLike) -> Job:
             make_method(job.extract.method, job.extract.settings)
         for step in filter(None, (job.evaluate, job.train)):
             if job.extract and not step.store:
-                make_method(job.extract.method, (job.extract.settings or {}) | (step.settings or {}))
+                make_method(job.extract.method, job.extract.settings, step.settings)
             elif not step.store:
                 raise InputError(f"[{type(step).__name__.lower()}] needs a store, or an [extract] before it.")
     except ValidationError as error:

@@ -11,7 +11,6 @@ import numpy as np
 from cvi_batch.errors import InputError
 from cvi_batch.learning.splits import link
 from cvi_batch.learning.targets import all_classes
-from cvi_batch.methods import make_method
 from cvi_batch.methods.base import UNLABELLED, Method, Samples
 from cvi_batch.storage.store import DESCRIBED, Store
 
@@ -34,7 +33,7 @@ def gather(store: Store, method: Method) -> Samples:
 
 def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, Samples]:
     """The store's method under `settings`, and the described photos, checked to be enough to learn from."""
-    method = make_method(store.method.name, store.attributes["settings"] | dict(settings or {}))
+    method = store.method_with(settings)
     store.check_serves(method)
     described = store.table["status"] == DESCRIBED
     samples = gather(store, method)[described]

@@ -26,7 +26,7 @@ from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.items import Listing, digest
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.model import DEFAULT_MODEL, load_model
-from cvi_batch.storage.results import Results, schema_for
+from cvi_batch.storage.results import FORMAT_VERSION, Results, schema_for
 from cvi_batch.storage.sources import list_photos
 
 HANDFUL = 16  # photos that one process finishes before a cluster would have started
@@ -53,7 +53,7 @@ class Run:
     finished: str = ""
     limits: dict[str, float] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
 
     @property
     def complete(self) -> bool:

@@ -1,12 +1,12 @@
-"""Concept maps drawn over a photo."""
+"""What counted towards a grade, drawn over the photo."""
 
 import cv2
 import numpy as np
 
-from cvi_batch.methods.cvi import CONCEPTS, NORMAL
+from cvi_batch.clinical import CONCEPTS
 
 # From Okabe and Ito's palette, which people with any common colour blindness can tell apart. They differ in
-# lightness too, and an ulcer is outlined, so they survive a grey print.
+# lightness too, and an ulcer's line is thicker, so they survive a grey print.
 COLOURS = {"reticular": "#56B4E9", "varicose": "#0072B2", "pigmentation": "#F0E442", "ulcer": "#D55E00"}
 WORDS = {
     "normal": "normal skin",
@@ -15,27 +15,40 @@ WORDS = {
     "pigmentation": "pigmentation or oedema",
     "ulcer": "ulcer, open or healed",
 }
-_RGB = np.array([list(bytes.fromhex(COLOURS.get(name, "#000000")[1:])) for name in CONCEPTS])
 
 
-def overlay(pixels: np.ndarray, boxes: np.ndarray, concepts: np.ndarray) -> np.ndarray:
-    """The photo in grey, with each patch that shows a finding in that finding's colour."""
-    grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    painted, found = grey.copy(), concepts.argmax(1)
-    shown = np.flatnonzero(found != NORMAL)
-    shown = shown[np.argsort(found[shown], kind="stable")]
-    corners = np.rint(boxes[shown] * np.tile(pixels.shape[1::-1], 2)).astype(int).tolist()
-    for (left, top, right, bottom), concept in zip(corners, found[shown], strict=True):
-        cv2.rectangle(painted, (left, top), (right, bottom), _RGB[concept].tolist(), cv2.FILLED)
-        if CONCEPTS[concept] == "ulcer":
-            cv2.rectangle(painted, (left, top), (right, bottom), (0, 0, 0), 1)
-    return cv2.addWeighted(painted, 0.75, grey, 0.25, 0)
+def overlay(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Each finding in its true colours, inside an outline. The rest of the photo is grey.
+
+    `counted` has the concept of each box. No line crosses an ulcer, so the wound can still be judged.
+    """
+    painted = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    pen = 1 + max(pixels.shape) // 400
+    for name, colour in COLOURS.items():  # the worse finding lies on top
+        chosen = counted == CONCEPTS.index(name)
+        if not chosen.any():
+            continue
+        inside = _region(pixels.shape, boxes[chosen])
+        line = _grown(inside, 2 * pen if name == "ulcer" else pen)
+        painted[_grown(line, 1)] = 0  # a dark edge, for pale skin
+        painted[line] = list(bytes.fromhex(colour[1:]))
+        painted[inside] = pixels[inside]
+    return painted
 
 
 def masked(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The photo with everything outside the boxes faded."""
-    inside = np.zeros(pixels.shape[:2], np.uint8)
-    for left, top, right, bottom in np.rint(boxes * np.tile(pixels.shape[1::-1], 2)).astype(int).tolist():
-        cv2.rectangle(inside, (left - 1, top - 1), (right + 1, bottom + 1), 1, cv2.FILLED)
-    inside = cv2.morphologyEx(inside, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
-    return np.where(inside[..., None], pixels, 200 + pixels // 5)
+    return np.where(_region(pixels.shape, boxes)[..., None], pixels, 200 + pixels // 5)
+
+
+def _region(shape: tuple[int, ...], boxes: np.ndarray) -> np.ndarray:
+    """The boxes' pixels. Those of a turned frame leave gaps between them, which are closed."""
+    inside = np.zeros(shape[:2], np.uint8)
+    for left, top, right, bottom in np.rint(boxes * np.tile(shape[1::-1], 2)).astype(int).tolist():
+        cv2.rectangle(inside, (left, top), (right, bottom), 1, cv2.FILLED)
+    gap = 3 + 2 * (max(shape) // 200)
+    return cv2.morphologyEx(inside, cv2.MORPH_CLOSE, np.ones((gap, gap), np.uint8)).view(bool)
+
+
+def _grown(mask: np.ndarray, by: int) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * by + 1, 2 * by + 1), np.uint8)).view(bool)

@@ -10,20 +10,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-URGENCIES = ("Suspected ulcer", "Severe", "Review or not graded", "Moderate", "Mild", "Graded")
-ULCER, SEVERE, REVIEW, MODERATE, MILD, OTHER = range(6)
+from cvi_batch.clinical import Urgency
+
+# The page's groups, in order. A row's rank is the place of its urgency here.
+HEADINGS = {
+    Urgency.ULCER: "Suspected ulcer",
+    Urgency.SEVERE: "Severe",
+    Urgency.REVIEW: "Review",
+    Urgency.RETAKE: "Retake",
+    Urgency.MODERATE: "Moderate",
+    Urgency.MILD: "Mild",
+    None: "Graded",
+}
+URGENCIES = tuple(HEADINGS.values())
+LAST_URGENT = list(HEADINGS).index(Urgency.RETAKE)
 # An entry is about 15 kB with its pictures, and 1 kB without.
 MOST_ENTRIES, MOST_EARLIER, MOST_OTHER_PHOTOS = 500, 100, 10
 SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
 Row = dict[str, Any]
-
-
-def urgency(row: Mapping[str, Any]) -> int:
-    if row.get("band") == "ulcer" or row["reason"] == "possible_ulcer":
-        return ULCER
-    if row.get("label") == "severe":
-        return SEVERE
-    return REVIEW if row["status"] != "scored" else {"moderate": MODERATE, "mild": MILD}.get(row["label"], OTHER)
 
 
 def leg_of(columns: Mapping[str, str]) -> tuple[str, str] | None:
@@ -45,9 +49,10 @@ def worklist(tables: Callable[[Sequence[str] | None], Iterable[pa.Table]], night
     for table in tables(None):
         began = pc.utf8_slice_codeunits(table["run_id"], -len(week))
         earlier = np.asarray(pc.less(began, night))
-        recent = ~earlier | (np.asarray(pc.greater_equal(began, week)) & (table["urgency"].to_numpy() <= REVIEW))
+        rank = pc.index_in(table["urgency"], pa.array(list(HEADINGS), pa.string())).to_numpy()
+        recent = ~earlier | (np.asarray(pc.greater_equal(began, week)) & (rank <= LAST_URGENT))
         severe = table["p_severe"].fill_null(1).to_numpy() if "p_severe" in table.column_names else np.zeros(len(table))
-        columns = (table["key"].to_numpy(), table["leg"].to_numpy(), earlier, table["urgency"].to_numpy(), 1 - severe)
+        columns = (table["key"].to_numpy(), table["leg"].to_numpy(), earlier, rank, 1 - severe)
         ranks.append([column[recent] for column in columns])
     key, leg, earlier, urgent, mildness = (
         map(np.concatenate, zip(*ranks, strict=True)) if ranks else np.zeros((5, 0), int)
@@ -66,6 +71,7 @@ def worklist(tables: Callable[[Sequence[str] | None], Iterable[pa.Table]], night
     entries = [
         rows_by_key[key[row]]
         | {
+            "rank": int(urgent[row]),
             "earlier": bool(earlier[row]),
             "inputs": json.loads(rows_by_key[key[row]]["inputs"] or "{}"),
             "others": [rows_by_key[key[other]] for other in others[row][:MOST_OTHER_PHOTOS]],

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from cvi_batch.clinical import CONCEPTS
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.decode import TURNS
 from cvi_batch.imaging.photo import Annotation, Photo, resize_marks
 from cvi_batch.imaging.runs import from_coco_runs, from_label_studio_runs
-from cvi_batch.methods.cvi import CONCEPTS
 from cvi_batch.storage.items import File
 
 VOID = 255  # the usual index for "do not use"

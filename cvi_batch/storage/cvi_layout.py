@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from cvi_batch.clinical import SEVERITY_OF
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.canvas import HEIGHT, WIDTH
 from cvi_batch.imaging.grid import Grid
 from cvi_batch.imaging.photo import Annotation, Photo
-from cvi_batch.methods.cvi import SEVERITY_OF
 from cvi_batch.storage.folders import file_at
 from cvi_batch.storage.items import File, Item, Listing
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cvi_batch.methods.cvi import SEVERITIES
+from cvi_batch.clinical import SEVERITIES
 
 CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
 SEVERITY_OF_CEAP = ("mild", "mild", "moderate", "moderate", "severe", "severe", "severe")

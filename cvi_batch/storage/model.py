@@ -7,12 +7,14 @@ from importlib.resources import files as package_files
 from typing import Any
 
 from cvi_batch.errors import InputError
+from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.learning.targets import Targets
 from cvi_batch.methods import make_method
 from cvi_batch.methods.base import Description, Method, Prediction
 from cvi_batch.storage import files
-from cvi_batch.storage.tensors import pack, unpack
+from cvi_batch.storage.migrations import implied_settings, migrated_encoder
+from cvi_batch.storage.tensors import FORMAT_VERSION, pack, unpack
 
 BUNDLED = ("cvi-deep", "cvi-semantic")
 DEFAULT_MODEL = "cvi-deep"
@@ -26,6 +28,10 @@ class Model:
     trained_on: dict[str, Any]
     figures: dict[str, Any]  # as measured by `evaluate`, if it was run
     model_id: str = ""  # the start of the file's SHA-256
+    format_version: int = FORMAT_VERSION  # of the file that it was read from
+
+    def grade(self, photo: Photo) -> tuple[Description, Prediction]:
+        return self.method.grade(self.arrays, photo, self.classes)
 
     def predict(self, description: Description) -> Prediction:
         return self.method.predict(self.arrays, description, self.classes)
@@ -61,6 +67,8 @@ def load_model(model: files.PathLike) -> Model:
 
 def _parse(data: bytes, name: str) -> Model:
     header, arrays = unpack(data, name)
-    method = make_method(header["method"], header["settings"]).using(encoder=arrays.pop("encoder", {}))
+    version, kind = header["format_version"], header["method"]
+    method = make_method(kind, implied_settings(version, kind), header["settings"])
+    method = method.using(encoder=migrated_encoder(version, kind, arrays.pop("encoder", {})))
     model_id = sha256(data).hexdigest()[:16]
-    return Model(method, tuple(header["classes"]), arrays, header["trained_on"], header["figures"], model_id)
+    return Model(method, tuple(header["classes"]), arrays, header["trained_on"], header["figures"], model_id, version)

@@ -1,14 +1,14 @@
 """A folder of scores.
 
-`parts/` is the record: a Parquet file for each batch, which only `forget` ever changes. `current.parquet` holds
-the newest row of each photo and the name of the last part that it took in, so that a night's work does not grow
-with the number of old parts. It and `scores.csv` can always be made again from the parts.
+`parts/` is the record: a Parquet file for each batch, which only `forget` and a migration ever change.
+`current.parquet` holds the newest row of each photo and the name of the last part that it took in, so that a night's
+work does not grow with the number of old parts. It and `scores.csv` can always be made again from the parts.
 """
 
 import io
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,30 +19,37 @@ import pyarrow.parquet as pq
 
 from cvi_batch.errors import InputError
 from cvi_batch.storage import files
+from cvi_batch.storage.migrations import migrated_rows, migrated_schema
 from cvi_batch.storage.model import Model
 from cvi_batch.storage.spreadsheet import write_csv
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = 2
 BATCH_ROWS, FOLD_ROWS = 32_768, 200_000
 RUN_TIME = "%Y%m%dT%H%M%SZ"
 TEXT, HASH = pa.string(), pa.int64()
 # What later runs and the report go by. The CSV leaves these out.
-BOOKKEEPING = {"key": HASH, "stamp": HASH, "rules": HASH, "leg": HASH, "urgency": pa.int8(), "inputs": TEXT}
+BOOKKEEPING = {"key": HASH, "stamp": HASH, "rules": HASH, "leg": HASH, "inputs": TEXT}
 
 
 class Damaged(InputError):
     pass
 
 
-def schema_for(model: Model) -> pa.Schema:
-    columns = dict.fromkeys(("source", "image", "status", "reason", "message", "label"), TEXT)
+def grade_columns(model: Model) -> dict[str, pa.DataType]:
+    columns = dict.fromkeys(("status", "reason", "message", "label"), TEXT)
     columns |= {f"p_{name}": pa.float64() for name in model.targets.names}
-    columns |= {name: TEXT if kind is str else pa.float64() for name, kind in model.method.columns.items()}
-    return pa.schema(columns | dict.fromkeys(("sha256", "model_id", "run_id"), TEXT) | BOOKKEEPING)
+    return columns | {name: TEXT if kind is str else pa.float64() for name, kind in model.method.columns.items()}
+
+
+def schema_for(model: Model) -> pa.Schema:
+    provenance = dict.fromkeys(("sha256", "model_id", "run_id"), TEXT)
+    return pa.schema(
+        {"source": TEXT, "image": TEXT} | grade_columns(model) | provenance | {"urgency": TEXT} | BOOKKEEPING
+    )
 
 
 def write_tables(url: str, schema: pa.Schema, tables: Iterable[pa.Table], **about: Any) -> None:
-    schema = schema.with_metadata({"format_version": FORMAT_VERSION, "about": json.dumps(about)})
+    schema = schema.with_metadata({"format_version": str(FORMAT_VERSION), "about": json.dumps(about)})
     with (
         files.publish(url) as file,
         pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
@@ -58,19 +65,37 @@ def open_table(url: str) -> Iterator[pq.ParquetFile]:
             table = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             raise Damaged(f"{files.shown(url)} is damaged: {error}") from error
-        if (version := (table.metadata.metadata or {}).get(b"format_version", b"").decode()) != FORMAT_VERSION:
-            raise InputError(f"{files.shown(url)} has results format '{version}'. This release reads {FORMAT_VERSION}.")
+        if (version := _version(table)) not in range(1, FORMAT_VERSION + 1):
+            raise InputError(
+                f"{files.shown(url)} has results format '{version}'. This release reads 1 to {FORMAT_VERSION}."
+            )
         yield table
+
+
+def _version(table: pq.ParquetFile) -> int | str:
+    stated = (table.metadata.metadata or {}).get(b"format_version", b"").decode()
+    return int(stated) if stated.isdecimal() else stated
+
+
+def _header(url: str) -> tuple[pa.Schema, dict[str, Any]]:
+    with open_table(url) as table:
+        return migrated_schema(table.schema_arrow), json.loads(table.metadata.metadata[b"about"])
+
+
+def _rewrite(url: str, change: Callable[[pa.Table], pa.Table]) -> None:
+    schema, about = _header(url)
+    write_tables(url, schema, map(change, read_tables(url)), **about)
 
 
 def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     with open_table(url) as table:
+        outdated = _version(table) == 1 and (columns is None or "urgency" in columns)
         for group in range(table.num_row_groups):
             try:
-                rows = table.read_row_group(group, columns, use_threads=False)
+                rows = table.read_row_group(group, None if outdated else columns, use_threads=False)
             except (pa.ArrowException, OSError) as error:
                 raise Damaged(f"{files.shown(url)} is damaged: {error}") from error
-            yield rows
+            yield migrated_rows(rows).select(columns or rows.column_names) if outdated else rows
 
 
 class Results:
@@ -86,8 +111,15 @@ class Results:
     def about(self) -> tuple[pa.Schema, dict[str, Any]]:
         if not files.exists(self.snapshot):
             return pa.schema([]), {"last_part": "", "inputs": []}
-        with open_table(self.snapshot) as table:
-            return table.schema_arrow, json.loads(table.metadata.metadata[b"about"])
+        return _header(self.snapshot)
+
+    def format_version(self) -> int | str:
+        """The snapshot's, or without one, that of the oldest part."""
+        with open_table(self.snapshot if files.exists(self.snapshot) else self._part_urls()[0]) as table:
+            return _version(table)
+
+    def _part_urls(self) -> list[str]:
+        return [f"{self.url}/parts/{name}" for name in self.parts()]
 
     def new_run_id(self) -> str:
         """Runs are numbered, so that which row is newest does not depend on anyone's clock."""
@@ -123,6 +155,22 @@ class Results:
                 pass
         except Damaged:
             files.remove(self.snapshot)
+        self._migrate()
+
+    def _migrate(self) -> None:
+        """Bring old parts up to date, or pandas could not read them together with new ones.
+
+        The snapshot goes last, so a run that is killed on the way starts this again.
+        """
+        has_snapshot = files.exists(self.snapshot)
+        if has_snapshot and self.format_version() == FORMAT_VERSION:
+            return
+        for url in self._part_urls() + [self.snapshot] * has_snapshot:
+            with suppress(Damaged):  # it stays as it is, and is reported when it is needed
+                with open_table(url) as table:
+                    outdated = _version(table) != FORMAT_VERSION
+                if outdated:
+                    _rewrite(url, lambda rows: rows)
 
     def gather(self, schema: pa.Schema, retired: Collection[int] = ()) -> list[str]:
         """Take new parts into the snapshot, and the rows with `retired` keys out. Returns any problems."""
@@ -160,11 +208,9 @@ class Results:
 
     def purge(self, unwanted: Callable[[pa.Table], np.ndarray]) -> None:
         """Rewrite every part, and the snapshot, without some rows."""
-        for url in [*(f"{self.url}/parts/{name}" for name in self.parts()), self.snapshot]:
+        for url in [*self._part_urls(), self.snapshot]:
             if any(unwanted(table).any() for table in read_tables(url)):
-                with open_table(url) as table:
-                    schema, about = table.schema_arrow, json.loads(table.metadata.metadata[b"about"])
-                write_tables(url, schema, (table.filter(~unwanted(table)) for table in read_tables(url)), **about)
+                _rewrite(url, lambda table: table.filter(~unwanted(table)))
         for name in files.names_in(self.url):
             if name.endswith(".damaged"):  # it cannot be searched, so it cannot be kept
                 files.remove(f"{self.url}/{name}")

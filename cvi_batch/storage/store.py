@@ -15,9 +15,10 @@ from cvi_batch.learning.arrays import Arrays
 from cvi_batch.methods import make_method
 from cvi_batch.methods.base import Description, Method
 from cvi_batch.storage import files
+from cvi_batch.storage.migrations import implied_settings, migrated_encoder
 from cvi_batch.storage.tensors import unpack
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIBED = "described"
 EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock and the encoder
 PATCH = ("image", "scale", "patch")
@@ -76,13 +77,21 @@ class Store:
         except ValueError as error:
             raise InputError(f"{url} is not a feature store, or its zarr.json is damaged: {error}") from error
         self.attributes = cast(dict[str, Any], self.group.attrs.asdict())
-        if (version := self.attributes.get("format_version")) != FORMAT_VERSION:
-            raise InputError(f"{url} has store format {version}, and this release reads {FORMAT_VERSION}.")
+        if (version := self.attributes.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+            raise InputError(f"{url} has store format {version}, and this release reads 1 to {FORMAT_VERSION}.")
         self.chunk: int = self.attributes["chunk"]
 
     @cached_property
     def method(self) -> Method:
-        return make_method(self.attributes["method"], self.attributes["settings"])
+        return self.method_with({})
+
+    def method_with(self, settings: Mapping[str, Any] | None) -> Method:
+        """The store's method, with these settings over its own."""
+        name = self.attributes["method"]
+        return make_method(name, self.implied_settings(name), self.attributes["settings"], settings)
+
+    def implied_settings(self, method: str) -> dict[str, Any]:
+        return implied_settings(self.attributes["format_version"], method)
 
     @property
     def rows_per_photo(self) -> int:
@@ -99,7 +108,8 @@ class Store:
         url = f"{self.url}/{EXTRAS}/encoder.safetensors"
         if not files.exists(url) or sha256(data := files.read(url)).hexdigest() != self.attributes["encoder"]["sha256"]:
             raise InputError(f"{url} is missing or damaged. Extract to a new store.")
-        return unpack(data, url)[1]
+        header, encoder = unpack(data, url)
+        return migrated_encoder(header["format_version"], self.method.name, encoder)
 
     def check_serves(self, method: Method) -> None:
         """Refuse settings under which `describe` would give other features than these."""

@@ -26,13 +26,14 @@ class StoreWriter(Store):
     mode = "r+"
 
     @classmethod
-    def for_writing(cls, url: str, method: Method, source: str) -> Self:
+    def for_writing(cls, url: str, method: Method, source: str, people: str) -> Self:
         """Open a store to carry on with, or start one."""
         if not files.exists(f"{url}/zarr.json"):
             about: dict[str, Any] = {"format_version": FORMAT_VERSION, "source": source, "method": method.name}
             rows = 1 + method.view_count
             about |= {
                 "settings": method.model_dump(mode="json"),
+                "people": people,
                 "chunk": rows * min(MOST_ROWS // rows or 1, MOST_PHOTOS),
             }
             zarr.create_group(url, storage_options=files.options(url) or None, attributes=about)
@@ -42,7 +43,7 @@ class StoreWriter(Store):
         return store
 
     @classmethod
-    def check_writable(cls, url: str, method: Method, source: str) -> None:
+    def check_writable(cls, url: str, method: Method, source: str, people: str) -> None:
         """Refuse to mix sources or settings, or to write among other files."""
         if not files.exists(f"{url}/zarr.json"):
             if any(name != EXTRAS and not name.endswith(".partial") for name in files.names_in(url)):
@@ -52,6 +53,8 @@ class StoreWriter(Store):
         if store.attributes["source"] != source:
             raise InputError(f"{url} holds photos from {store.attributes['source']}. Use a new store.")
         store.check_serves(method)
+        if store.attributes.get("people", "") != people:
+            raise InputError(f"{files.shown(url)} was extracted with other people, or with none. Use a new store.")
         if method.layout != store.method.layout:
             raise InputError(f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store.")
 

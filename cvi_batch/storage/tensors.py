@@ -11,7 +11,7 @@ import safetensors.numpy
 from cvi_batch.errors import InputError
 from cvi_batch.learning.arrays import Arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def pack(header: dict[str, Any], arrays: Arrays) -> bytes:
@@ -29,8 +29,8 @@ def unpack(data: bytes, name: str) -> tuple[dict[str, Any], Arrays]:
         version, checksum = header["format_version"], header.pop("checksum")
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"{name} is not a cvi-batch model file, or is cut short.") from error
-    if version != FORMAT_VERSION:
-        raise InputError(f"{name} has model format {version}, and this release reads {FORMAT_VERSION}.")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{name} has model format {version}, and this release reads 1 to {FORMAT_VERSION}.")
     if checksum != _checksum(header, tensors):
         raise InputError(f"{name} is damaged: its checksum does not match.")
     arrays: Arrays = {}

@@ -1,0 +1,29 @@
+"""Pin a grid of cells to what a picture shows, so that cutting off an edge or changing a mask does not move it.
+
+The backbone's tokens change a good deal when their cells move by a single pixel. A grid that follows the photo's
+edges or the leg's rough outline would make the grade of a close call a matter of chance.
+"""
+
+import cv2
+import numpy as np
+
+STEPS_IN_AN_OCTAVE = 4
+
+
+def nearest_pitch(wished: float) -> float:
+    """The nearest of a fixed ladder of cell widths, in px. A slightly different wish nearly always gets the same."""
+    return float(2 ** (np.rint(STEPS_IN_AN_OCTAVE * np.log2(wished)) / STEPS_IN_AN_OCTAVE))
+
+
+def anchor(pixels: np.ndarray, period: float) -> np.ndarray:
+    """An (x, y) in px that moves with the picture, up to whole periods: a crest of its wave of that period."""
+    green = pixels[..., 1]
+    across, down = (cv2.reduce(green, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (0, 1))
+    return np.array([_crest(across, period), _crest(down, period)])
+
+
+def _crest(profile: np.ndarray, period: float) -> float:
+    # The window fades out the picture's edges, which are what a crop changes.
+    window = np.hanning(len(profile) + 2)[1:-1]
+    wave = np.exp(2j * np.pi * (np.arange(len(profile)) + 0.5) / period)
+    return float(np.angle(window * (profile - np.average(profile, weights=window)) @ wave) / (2 * np.pi) * period)

@@ -1,0 +1,123 @@
+"""How `deep-semantic` sees a photo: find the legs, frame them, and run the backbone on their patches alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from cvi_batch.clinical import LEG, LegThresholds, Surface
+from cvi_batch.errors import Rejected
+from cvi_batch.features.backbone import WIDTH, Backbone
+from cvi_batch.features.context import context
+from cvi_batch.features.relative_colour import relative_colour
+from cvi_batch.imaging import quality
+from cvi_batch.imaging.frame import Frame
+from cvi_batch.imaging.grid import coverage
+from cvi_batch.imaging.photo import Photo
+from cvi_batch.methods.base import Description, Layout
+from cvi_batch.methods.deep_semantic import triage
+from cvi_batch.methods.deep_semantic.columns import Facts, Patches, surest
+from cvi_batch.methods.deep_semantic.finder import Finder, Found
+
+IN_DOUBT = 0.2  # the least leg share without an exact mask, since only that can say that a patch is background
+Table = tuple[np.ndarray, np.ndarray]  # the boxes of some patches, and their features
+
+
+def locate(photo: Photo, finder: Finder, backbone: Backbone, thresholds: LegThresholds) -> Found:
+    """Raises `Rejected` if there is no leg to look at."""
+    if photo.composed:
+        assert photo.mask is not None
+        found = Found(finder.roughen(photo.mask))
+    else:
+        quality.check_size(photo.size[0] * photo.size[1])
+        quality.check_light(photo.pixels[::8, ::8])
+        found = finder.find(backbone, photo.pixels)
+        if photo.mask is not None:
+            found = replace(found, mask=finder.roughen(photo.mask))
+    if reason := triage.nothing_to_grade(found, thresholds):
+        raise Rejected(*reason)
+    return found
+
+
+def tokens_and_surfaces(
+    framed: Frame, backbone: Backbone, blocks: tuple[int, ...], finder: Finder | None, mirrored: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """One pass of the backbone gives the features and, with a finder that can, each patch's shares of the surfaces."""
+    patch_blocks = finder.patch_blocks if finder else ()
+    depths = sorted({*blocks, *patch_blocks})
+    if mirrored:
+        every = backbone.tokens(cv2.flip(framed.pixels, 1), framed.wanted[:, ::-1], depths)
+        rows, columns = np.nonzero(framed.wanted[:, ::-1])
+        every = every[np.lexsort((-columns, rows))]  # back in the frame's own reading order
+    else:
+        every = backbone.tokens(framed.pixels, framed.wanted, depths)
+    by_depth = every.reshape(-1, len(depths), WIDTH)
+
+    def tokens(wanted: tuple[int, ...]) -> np.ndarray:
+        return by_depth[:, np.searchsorted(depths, wanted)].reshape(len(every), -1)
+
+    return tokens(blocks), finder.patch_surfaces(tokens(patch_blocks)) if finder and patch_blocks else None
+
+
+def patches_of(photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, surfaces: np.ndarray | None) -> Patches:
+    leg_share = np.maximum(framed.share if surfaces is None else surfaces[:, LEG].sum(1), IN_DOUBT)
+    if photo.mask is not None:
+        leg_share = coverage(photo.mask, framed.boxes * np.tile(photo.size, 2))
+    facts = Facts(found.likeness, found.bandaged, covered=found.covered, other_skin=found.other_skin)
+    if surfaces is None:
+        ordinary, skin, leg_skin = surest(leg_share), leg_share >= 0.4, np.ones(len(leg_share))
+    else:
+        ordinary = surest(surfaces[:, Surface.LEG_SKIN])
+        # A patch on the leg's edge still counts in full, since a wound may lie there.
+        skin = _ramp(surfaces[:, Surface.LEG_SKIN], 0.15, 0.55)
+        leg_skin = skin * (1 - _among_ink(surfaces[:, Surface.INK], framed))
+        inked, dressed = _ramp(surfaces[:, [Surface.INK, Surface.DRESSING]], 0.3, 0.7).sum(0) / max(leg_share.sum(), 1)
+        facts = replace(facts, inked=float(inked), bandaged=max(found.bandaged, float(dressed)))
+    colours = _colours(framed)
+    height = (np.nonzero(framed.wanted)[0] + 0.5) / len(framed.wanted)
+    inputs = np.column_stack([tokens, relative_colour(colours, ordinary, skin, framed.wanted), height])
+    angle = quality.typology_angle(np.median(colours[ordinary], axis=0))
+    return Patches(inputs, leg_share, leg_skin, replace(facts, skin_angle=angle))
+
+
+def _among_ink(ink: np.ndarray, framed: Frame) -> np.ndarray:
+    """From 0 to 1. The gaps in a tattoo look like skin, and like a wound, so a patch's neighbours count too."""
+    return _ramp(np.maximum(ink, context(ink[:, None], framed.wanted)[:, 0]), 0.15, 0.45)
+
+
+def check_quality(photo: Photo, found: Found, framed: Frame, patches: Patches) -> None:
+    quality.check_size(found.mask.mean() * photo.size[0] * photo.size[1])
+    quality.check_light(_colours(framed)[surest(patches.leg_share)])
+    quality.check_focus(framed.pixels)
+
+
+def merged(framed: Frame, features: np.ndarray, factor: int) -> Table:
+    """The boxes and mean features of blocks of `factor` x `factor` cells: a coarser scale for no more work."""
+    if factor == 1:
+        return framed.boxes, features
+    blocks = np.argwhere(framed.wanted) // factor
+    _, numbers = np.unique(blocks[:, 0] * framed.wanted.shape[1] + blocks[:, 1], return_inverse=True)
+    order = np.argsort(numbers, kind="stable")
+    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
+    boxes = framed.boxes[order]
+    corners = np.hstack([np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)])
+    return corners, np.add.reduceat(features[order], starts) / np.bincount(numbers)[:, None]
+
+
+def described(looks: Sequence[Sequence[Table]], layout: Layout) -> Description:
+    """Each look has a table for each scale."""
+    description = Description.blank(layout)
+    for place, tables in enumerate(zip(*looks, strict=True)):
+        boxes, features = map(np.vstack, zip(*tables, strict=True))
+        description.fill(place, boxes, np.ones(len(boxes), bool), features)
+    return description
+
+
+def _colours(framed: Frame) -> np.ndarray:
+    return cv2.resize(framed.pixels, framed.wanted.shape[::-1], interpolation=cv2.INTER_AREA)[framed.wanted]
+
+
+def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """A threshold without a step, so that a small change in the photo stays small."""
+    return np.clip((values - low) / (high - low), 0, 1)

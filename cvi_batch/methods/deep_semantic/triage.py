@@ -1,0 +1,69 @@
+"""When `deep-semantic` refuses a photo, and when it asks a person to look. Every number is in `LegThresholds`."""
+
+import numpy as np
+
+from cvi_batch.clinical import (
+    BANDAGED,
+    COVERED_LEG,
+    DARKER_SKIN,
+    NO_LEG,
+    POSSIBLE_ULCER,
+    POSSIBLY_SEVERE,
+    TATTOO,
+    UNFAMILIAR,
+    LegThresholds,
+    Reason,
+)
+from cvi_batch.methods import cvi
+from cvi_batch.methods.deep_semantic.columns import Facts
+from cvi_batch.methods.deep_semantic.finder import Found
+
+
+def nothing_to_grade(found: Found, thresholds: LegThresholds) -> Reason | None:
+    """Why the coarse pass leaves nothing to look at, if it does."""
+    is_close_up = found.skin > thresholds.close_up or found.mask.mean() > thresholds.filling
+    needed = thresholds.likeness_of_close_up if is_close_up else thresholds.likeness
+    if found.likeness >= needed and found.mask.mean() >= thresholds.smallest_leg:
+        return None
+    return COVERED_LEG if found.legwear >= thresholds.smallest_covered_leg else NO_LEG
+
+
+def needs_second_look(p: np.ndarray, ulcer: float, thresholds: LegThresholds) -> bool:
+    """Whether the backbone's own noise might change the answer."""
+    return p.max() < thresholds.settled or abs(ulcer - thresholds.ulcer) < thresholds.ulcer_margin
+
+
+def refusal(facts: Facts, ulcer: bool, thresholds: LegThresholds) -> Reason | None:
+    """Why a photo that shows some leg skin is still not graded. One with ulcer evidence always is."""
+    if ulcer:
+        return None
+    if facts.covered > thresholds.covered:
+        return COVERED_LEG
+    return NO_LEG if facts.other_skin > thresholds.other_skin else None
+
+
+def review(
+    p: np.ndarray, classes: tuple[str, ...], facts: Facts, ulcer: bool, thresholds: LegThresholds
+) -> Reason | None:
+    """The weightiest reason for a person to look, if there is one."""
+    doubt = cvi.doubt(p, classes, thresholds, ulcer)
+    if doubt is POSSIBLE_ULCER:
+        return doubt
+    if hidden := hiding(facts, thresholds):
+        return hidden
+    if doubt or ulcer:  # a severe grade with ulcer evidence needs no other support
+        return doubt
+    severe = p[classes.index("severe")] if "severe" in classes else 0
+    if facts.skin_angle < thresholds.darker_skin and severe > thresholds.severe_on_darker_skin:
+        return DARKER_SKIN
+    if classes[p.argmax()] == "mild" and severe > thresholds.severe_under_mild:
+        return POSSIBLY_SEVERE
+    is_strange = facts.leg_likeness < thresholds.familiar or facts.other_skin > thresholds.doubtful_skin
+    return UNFAMILIAR if is_strange else None
+
+
+def hiding(facts: Facts, thresholds: LegThresholds) -> Reason | None:
+    """What may be hiding the skin."""
+    if facts.bandaged > thresholds.bandaged:
+        return BANDAGED
+    return TATTOO if facts.inked > thresholds.inked else None

@@ -1,0 +1,1 @@
+"""Pictures made by code: drawn legs, and the scenes that a model learns from."""
