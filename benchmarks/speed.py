@@ -205,10 +205,10 @@ def _bare(contents):
         clock = [time.perf_counter()]
         with suppress(Rejected):
             photo = decode(data, model.method.side)
-            prediction = model.predict(description := model.method.describe(photo))
+            description, prediction = model.grade(photo)
             clock.append(time.perf_counter())
             thumbnail(small := reduced(photo.pixels))
-            thumbnail(overlay(small, description.boxes[0], prediction.concepts[0]))
+            thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
             spent.append(np.diff([*clock, time.perf_counter()]))
     return np.mean(spent[len(contents) :], axis=0)
 

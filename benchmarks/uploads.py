@@ -76,7 +76,11 @@ def scored(data, model):
         )
         pd.DataFrame([row for rows in made for row in rows]).to_csv(folder / "all.csv", index=False)
         cvi_batch.score(folder / "all.csv", folder / "out", model=model)
-        rows = pd.read_csv(folder / "out/scores.csv", float_precision="round_trip").set_index("path")
+        rows = pd.read_csv(folder / "out/scores.csv").set_index("path")
+        exact = pd.read_parquet(folder / "out/current.parquet").set_index(
+            "image"
+        )  # parsing a CSV can lose a last digit
+    rows.update(exact.filter(regex="^(p|share)_"))
     is_alarm = rows.urgency.isin(["ulcer", "severe"])
     return rows.assign(alarm=is_alarm, darker=rows.darker.eq(True), darkest=rows.darkest.eq(True))
 

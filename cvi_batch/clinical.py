@@ -91,7 +91,7 @@ class Thresholds(BaseModel):
 class UlcerThresholds(Thresholds):
     """Those of a method that looks for ulcers patch by patch."""
 
-    ulcer: Share = 0.8
+    ulcer: Share = 0.75
     """There is ulcer evidence when the strongest patches have over this probability of ulcer."""
     ulcer_patches: int = Field(2, ge=1)
     """How many patches that takes: by their mean in `deep-semantic`, and for each scale in `semantic`."""
@@ -102,7 +102,7 @@ class LegThresholds(UlcerThresholds):
 
     severe_under_mild: Share = 0.1
     """A mild grade goes to review as `possibly_severe` already when `p_severe` is over this."""
-    settled: Share = 0.8
+    settled: Share = 0.85
     """A photo gets a second look when no grade is as likely as this."""
     ulcer_margin: Share = 0.06
     """It also gets one when its strongest patches are within this of the `ulcer` threshold."""
@@ -118,6 +118,8 @@ class LegThresholds(UlcerThresholds):
     """With less likeness than this, a grade is `unfamiliar`."""
     doubtful_skin: Share = 0.5
     """A grade is also `unfamiliar` when over this share of the skin in view may be a hand, arm or face."""
+    bare: Share = 0.2
+    """And when less than this share of the patches on and beside the leg counts as leg skin."""
     smallest_leg: Share = 0.02
     """A leg that fills less of the photo than this is not found."""
     smallest_covered_leg: Share = 0.08
@@ -126,7 +128,7 @@ class LegThresholds(UlcerThresholds):
     """When over this share of the skin in view is a hand, arm or face, the photo is `no_leg`."""
     covered: Share = 0.75
     """When over this share of the legs is under clothing, the photo is `covered_leg`."""
-    bandaged: Share = 0.06
+    bandaged: Share = 0.04
     """When over this share of the leg is under a dressing, the grade is `bandaged`."""
     inked: Share = 0.05
     """When over this share of the leg is ink, the grade goes to review as `tattoo`."""

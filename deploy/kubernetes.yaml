@@ -14,7 +14,7 @@ spec:
           secret: {secretName: cvi-batch-tls, defaultMode: 288}
       containers:
         - name: scheduler
-          image: cvi-batch:0.1.0
+          image: cvi-batch:0.2.0
           command: [dask, scheduler]
           args:
             - --protocol=tls
@@ -47,7 +47,7 @@ spec:
           secret: {secretName: cvi-batch-tls, defaultMode: 288}
       containers:
         - name: worker
-          image: cvi-batch:0.1.0
+          image: cvi-batch:0.2.0
           command: [dask, worker]
           args:
             - tls://cvi-batch-scheduler:8786
@@ -91,7 +91,7 @@ spec:
               secret: {secretName: cvi-batch-tls, defaultMode: 288}
           containers:
             - name: nightly
-              image: cvi-batch:0.1.0
+              image: cvi-batch:0.2.0
               env:
                 - {name: CVI_BATCH_SCHEDULER, value: "tls://cvi-batch-scheduler:8786"}
                 - {name: CVI_BATCH_UPLOADS, value: "s3://your-bucket/uploads"}

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 import cvi_batch
 from cvi_batch.clinical import ULCER
 from cvi_batch.errors import Rejected
+from cvi_batch.features.backbone import WIDTH
 from cvi_batch.imaging.frame import Framing, frame, small_mask
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.methods.deep_semantic import seeing
@@ -92,11 +93,18 @@ def test_cutting_an_edge_off_leaves_the_cells_where_they_were(cut):
     assert np.median(distances.min(1)) < 0.5
 
 
-def test_the_second_look_gives_each_patch_its_own_token(backbone):
+class MeanColours:
+    """A backbone whose token is its patch's mean level, which a mirror does not change."""
+
+    def tokens(self, pixels, wanted, depths):
+        levels = pixels.reshape(len(wanted), 14, -1, 14, 3).mean((1, 3, 4))[wanted]
+        return np.repeat(levels[:, None], WIDTH * len(depths), axis=1)
+
+
+def test_the_second_look_gives_each_patch_its_own_token():
     framed = frame(leg(5).pixels, small_mask(leg(5).mask, (250, 700)), PINNED)
-    plain, mirrored = (seeing.tokens_and_surfaces(framed, backbone, (6,), None, turn)[0] for turn in (False, True))
-    unordered = backbone.tokens(framed.pixels[:, ::-1].copy(), framed.wanted[:, ::-1], (6,))
-    assert np.mean(plain * mirrored) > np.mean(plain * unordered) + 0.05
+    plain, mirrored = (seeing.tokens_and_surfaces(framed, MeanColours(), (6,), None, m)[0] for m in (False, True))
+    np.testing.assert_allclose(plain, mirrored)
 
 
 @pytest.mark.parametrize(("settled", "looks"), [(0, 1), (1, 2)])

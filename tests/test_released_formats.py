@@ -13,6 +13,7 @@ import pytest
 import cvi_batch
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
+from cvi_batch.learning.threads import one_numpy_thread
 from cvi_batch.storage import results, store, tensors
 from tests.helpers import encode, folder_of, jpeg, leg, read_csv, scores
 
@@ -92,9 +93,10 @@ def test_an_old_deep_store_describes_as_it_did_takes_more_photos_and_trains(back
     opened = store.Store(str(path))
     method = opened.method.using(opened.encoder())
     ((then, _),) = opened.read(np.array([9]), (28,))
-    now = method.describe(decode((source / opened.table["image"][9]).read_bytes(), method.side))
-    np.testing.assert_allclose(now.boxes, then.boxes, atol=0.01)
-    assert np.nanmean(np.abs(now.features.astype(float) - then.features)) < 0.1
+    with one_numpy_thread():
+        now = method.describe(decode((source / opened.table["image"][9]).read_bytes(), method.side))
+    # They are the same to the last bit on the processor that made the store. Another leg differs by 0.09.
+    assert np.abs(method.embed(now) - method.embed(then)).mean() < 0.05
 
     summary = cvi_batch.extract(source, path, settings={"scales": 28, "views": 0, "blocks": 2}, scheduler="sync")
     assert summary.by_status == {"described": 15}

@@ -21,6 +21,7 @@ FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
         "surfaces": False,
         "centring": 0,
         "appearance": 0,
+        "view_bias": 0,
         "thresholds": {
             "possibly_severe": 0.25,
             "severe_under_mild": 0.25,

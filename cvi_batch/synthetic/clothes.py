@@ -18,7 +18,7 @@ def dress(leg: Scene, people: People, rng: np.random.Generator) -> Scene:
     room = leg.shape[0] // 8
     leg = leg.warped(np.array([[1.0, 0, room], [0, 1, room]]), (leg.shape[0] + 2 * room, leg.shape[1] + 2 * room))
     worst = leg.marks == max(leg.marks.max(), NORMAL + 2)
-    for put_on, chance in ((_sock, 0.25), (_shoe, 0.6), (_hem, 0.7), (_hand, 0.15)):
+    for put_on, chance in ((_sock, 0.25), (_shoe, 0.6), (_hem, 0.7), (_hand, 0.25)):
         if rng.random() < chance and (garment := put_on(leg, people, rng)):
             dressed = leg.under(garment, soft(_without_fringe(garment.surfaces > 0), 1))
             if (worst & ~dressed.skin).sum() <= MOST_HIDDEN * worst.sum() and dressed.skin.sum() > leg.skin.sum() / 2:
@@ -45,7 +45,9 @@ def _sock(leg: Scene, people: People, rng: np.random.Generator) -> Scene:
         person = anyone(people, rng)
         if garment := piece(person, person.showing(Surface.CLOTHING, Surface.LEGWEAR), rng):
             height, width = garment.shape
-            fabric = resize(garment.pixels[height // 4 : height - height // 4, width // 3 : width - width // 3], leg.size)
+            fabric = resize(
+                garment.pixels[height // 4 : height - height // 4, width // 3 : width - width // 3], leg.size
+            )
     cuff = _across(leg, rng.uniform(0.65, 0.9))[0][1]
     below = np.arange(leg.shape[0])[:, None] + 5 * noise(rng, leg.shape, 80) > cuff
     light = 0.6 + 0.4 * np.sqrt(roundness(leg.leg))

@@ -13,7 +13,8 @@ TISSUES = {
     (205, 115, 110): 4,  # new, pale skin
     (150, 85, 70): 3,  # crust
     (205, 165, 95): 4,  # slough
-    (225, 190, 150): 3,
+    (225, 190, 150): 4,
+    (210, 155, 125): 3,  # shallow, and nearly the colour of skin
     (160, 155, 105): 1,
     (115, 80, 85): 2,  # dusky, with little blood
     (50, 32, 28): 2,  # eschar
@@ -75,7 +76,7 @@ def _bed(rng: np.random.Generator, distance: np.ndarray, radius: float) -> np.nd
         patchy += rng.normal(0, 1.5) * (distance - 0.6)  # slough gathers in the middle, or at the edge
         bed = bed + np.clip(patchy * rng.uniform(0.3, 1.5), 0, 1)[..., None] * (colour - bed)
     relief = 1 + rng.uniform(0.02, 0.1) * (noise(rng, shape, grain) + noise(rng, shape, 2.5 * grain))
-    shadow = 1 - rng.uniform(0, 0.5) * np.clip(3 * distance - 2 + 0.4 * noise(rng, shape, radius), 0, 1)
+    shadow = 1 - rng.uniform(0, 0.6) * np.clip(3 * distance - 2 + 0.4 * noise(rng, shape, radius), 0, 1)
     wet = np.clip(noise(rng, shape, max(grain / 2, 1.5)) + 0.6 * noise(rng, shape, radius / 2) - 1.8, 0, 1)
     return bed * (relief * shadow)[..., None] + (wet * rng.uniform(0, 220))[..., None]
 

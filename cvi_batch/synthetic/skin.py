@@ -11,6 +11,7 @@ from cvi_batch.synthetic.scene import Scene, log_uniform, noise, roundness, soft
 MELANIN = np.array([0.8, 1.0, 1.12], np.float32)  # how it darkens red, green and blue, on a log scale
 # White and cream gauze, and tan and pink bandages.
 DRESSINGS = np.array([(1, 1, 1), (0.97, 0.97, 1), (1, 0.96, 0.88), (1, 0.86, 0.68), (1, 0.8, 0.74)], np.float32)
+STAIN = np.array([0.25, 0.45, 0.65], np.float32)  # what it takes from red, green and blue
 
 
 def _repainted(scene: Scene, pixels: np.ndarray) -> Scene:
@@ -82,5 +83,12 @@ def dressing(scene: Scene, rng: np.random.Generator) -> Scene:
         covered = from_middle < 1
         light -= rng.uniform(0, 0.25) * ((from_middle < rng.uniform(0.6, 0.85)) == (rng.random() < 0.5))  # its border
     covered &= soft(scene.leg, size / 15) > 0.1  # it stands a little proud of the skin
-    colour = rng.choice(DRESSINGS) * rng.uniform(0.95, 1.05, 3) * rng.uniform(170, 255)
-    return scene.under(Scene.of(light[..., None] * colour, covered * Surface.DRESSING), soft(covered, 0.5))
+    colour = rng.choice(DRESSINGS) * rng.uniform(0.95, 1.05, 3) * rng.uniform(170, 290)
+    if rng.random() < 0.3:  # the weave of gauze or net
+        thread = 2 * np.pi / max(size * rng.uniform(0.04, 0.12), 2.5)
+        light -= rng.uniform(0.03, 0.15) * np.sin(thread * along) * np.sin(thread * x)
+    pixels = light[..., None] * colour
+    if rng.random() < 0.25:  # what has seeped through
+        seepage = np.clip(noise(rng, shape, size) + 0.3 * noise(rng, shape, size / 4) - 1, 0, 1)
+        pixels = pixels * (1 - seepage[..., None] * STAIN * rng.uniform(0.3, 1))
+    return scene.under(Scene.of(pixels, covered * Surface.DRESSING), soft(covered, 0.5))

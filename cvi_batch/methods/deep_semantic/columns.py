@@ -25,7 +25,7 @@ def names(blocks: tuple[int, ...], surfaces: bool, second_look: bool) -> tuple[s
 
 @dataclass(frozen=True)
 class Facts:
-    """About the whole photo. Every patch repeats them."""
+    """About the whole photo. In a store, every patch repeats them."""
 
     leg_likeness: float = 1  # how near it comes to the training legs, as a cosine
     bandaged: float = 0  # the share of the leg under a dressing
@@ -33,6 +33,7 @@ class Facts:
     inked: float = 0  # the share of the leg that is tattooed
     covered: float = 0  # the share of the legs under clothing
     other_skin: float = 0  # the share of the skin in view that is a hand, arm or face
+    bare: float = 1  # the share of the patches that counts as leg skin. It is not stored
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Patches:
         conditions.pop(LOOK, None)
         leg_share = conditions.pop("leg_share")
         leg_skin = conditions.pop("leg_skin", np.ones_like(leg_share))
-        facts = Facts(**{name: float(values[0]) for name, values in conditions.items()})
+        facts = Facts(bare=float(leg_skin.mean()), **{name: float(values[0]) for name, values in conditions.items()})
         return cls(features[:, :first], leg_share, leg_skin, facts)
 
     def table(self, columns: tuple[str, ...], look: int) -> np.ndarray:

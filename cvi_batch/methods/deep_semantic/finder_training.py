@@ -86,7 +86,7 @@ def _changed(leg: Scene, people: People, rng: np.random.Generator) -> Scene:
     leg = subjects.other_skin(leg, rng, 0.8)
     if rng.random() < 0.25:
         leg = tattoo(leg, people, rng)
-    for change, chance in ((spider_veins, 0.15), (varicose_veins, 0.1), (wounds, 0.4), (skin.dressing, 0.2)):
+    for change, chance in ((spider_veins, 0.15), (varicose_veins, 0.1), (wounds, 0.4), (skin.dressing, 0.28)):
         if rng.random() < chance:
             leg = change(leg, rng)
     return leg

@@ -38,6 +38,8 @@ class DeepSemantic(Describer):
     """The share of the leg's mean token that is taken from each patch, so that findings stand out from their leg."""
     appearance: float = Field(0.5, ge=0, lt=1)
     """The say that the look of the most suspect patches has in a severe grade, beside the pooled concepts."""
+    view_bias: float = Field(0.9, ge=0)
+    """Log odds taken from moderate, times the views' share of training. Views blur veins, so it learns to guess."""
     selection: bool = True
     """Select features at both levels."""
     svm: bool = True
@@ -78,7 +80,7 @@ class DeepSemantic(Describer):
         if self.appearance:
             is_severe = y == SEVERITIES.index("severe")
             severity = appearance.blended(severity, np.array(suspects), is_severe, folds, self.appearance)
-        severity["bias"][-1] += CAUTION
+        severity["bias"] += (-self.view_bias * np.mean(samples.views > 0), CAUTION)
         return {"severity": severity, "bands": cvi.fit_bands(x, np.array(worst), folds, seed)}
 
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:

@@ -21,6 +21,10 @@ from cvi_batch.methods.deep_semantic.columns import Facts, Patches, surest
 from cvi_batch.methods.deep_semantic.finder import Finder, Found
 
 IN_DOUBT = 0.2  # the least leg share without an exact mask, since only that can say that a patch is background
+# The shares of a patch between which it goes from not counting at all to counting in full:
+COUNTS_AS_SKIN = 0.15, 0.55  # a patch on the leg's edge counts, since a wound may lie there
+AMONG_INK = 0.15, 0.45
+HIDES = 0.3, 0.7  # of ink or a dressing
 Table = tuple[np.ndarray, np.ndarray]  # the boxes of some patches, and their features
 
 
@@ -69,10 +73,9 @@ def patches_of(photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, su
         ordinary, skin, leg_skin = surest(leg_share), leg_share >= 0.4, np.ones(len(leg_share))
     else:
         ordinary = surest(surfaces[:, Surface.LEG_SKIN])
-        # A patch on the leg's edge still counts in full, since a wound may lie there.
-        skin = _ramp(surfaces[:, Surface.LEG_SKIN], 0.15, 0.55)
+        skin = _ramp(surfaces[:, Surface.LEG_SKIN], *COUNTS_AS_SKIN)
         leg_skin = skin * (1 - _among_ink(surfaces[:, Surface.INK], framed))
-        inked, dressed = _ramp(surfaces[:, [Surface.INK, Surface.DRESSING]], 0.3, 0.7).sum(0) / max(leg_share.sum(), 1)
+        inked, dressed = _ramp(surfaces[:, [Surface.INK, Surface.DRESSING]], *HIDES).sum(0) / max(leg_share.sum(), 1)
         facts = replace(facts, inked=float(inked), bandaged=max(found.bandaged, float(dressed)))
     colours = _colours(framed)
     height = (np.nonzero(framed.wanted)[0] + 0.5) / len(framed.wanted)
@@ -83,7 +86,7 @@ def patches_of(photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, su
 
 def _among_ink(ink: np.ndarray, framed: Frame) -> np.ndarray:
     """From 0 to 1. The gaps in a tattoo look like skin, and like a wound, so a patch's neighbours count too."""
-    return _ramp(np.maximum(ink, context(ink[:, None], framed.wanted)[:, 0]), 0.15, 0.45)
+    return _ramp(np.maximum(ink, context(ink[:, None], framed.wanted)[:, 0]), *AMONG_INK)
 
 
 def check_quality(photo: Photo, found: Found, framed: Frame, patches: Patches) -> None:

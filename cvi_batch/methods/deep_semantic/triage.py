@@ -58,12 +58,19 @@ def review(
         return DARKER_SKIN
     if classes[p.argmax()] == "mild" and severe > thresholds.severe_under_mild:
         return POSSIBLY_SEVERE
-    is_strange = facts.leg_likeness < thresholds.familiar or facts.other_skin > thresholds.doubtful_skin
+    is_strange = (
+        facts.leg_likeness < thresholds.familiar
+        or facts.other_skin > thresholds.doubtful_skin
+        or facts.bare < thresholds.bare  # with no skin to count, there is no evidence, which is not health
+    )
     return UNFAMILIAR if is_strange else None
 
 
 def hiding(facts: Facts, thresholds: LegThresholds) -> Reason | None:
-    """What may be hiding the skin."""
-    if facts.bandaged > thresholds.bandaged:
-        return BANDAGED
-    return TATTOO if facts.inked > thresholds.inked else None
+    """What may be hiding the skin. Ink and dressings can pass for each other, so the larger is named."""
+    is_inked, is_bandaged = facts.inked > thresholds.inked, facts.bandaged > thresholds.bandaged
+    if is_inked and is_bandaged:
+        return TATTOO if facts.inked > facts.bandaged else BANDAGED
+    if is_inked:
+        return TATTOO
+    return BANDAGED if is_bandaged else None

@@ -49,6 +49,8 @@ STORIES = (
     GENTLE,
     GENTLE,
     HARSH,
+    Story(person=True, disease=wounds),
+    GENTLE,
 )
 
 
