@@ -23,7 +23,7 @@ def test_plain_xarray_reads_the_store(store):
     data = xarray.open_zarr(store)
     assert data.features.dims == ("image", "scale", "patch", "feature")
     assert data.scale.values.tolist() == [15, 25, 50]
-    assert data.attrs["format_version"] == 1
+    assert data.attrs["format_version"] == 2
     one = data.sel(image="imagedata/5/drawn-0000.png", scale=25).load()
     assert one.label.item() == "severe"
     assert int((~one.padding).sum()) == 280

@@ -20,8 +20,6 @@ from cvi_batch.methods.deep_semantic.views import leg_views
 from cvi_batch.synthetic.scene import Scene
 
 MOST_PATCHES = 500  # in one look
-# Frames come in steps of size. The second look asks for a little less, so the two never change step together.
-SECOND_ZOOM = 0.96
 Area = Annotated[int, Field(ge=20, le=450)]
 
 
@@ -125,7 +123,7 @@ class Describer(Method):
                 yield [(framed.boxes, features) for framed, features in passes]
 
     def _run_backbone(self, photo: Photo, found: Found, scale: int, look: int) -> tuple[Frame, np.ndarray]:
-        zoom = PATCH / scale * (SECOND_ZOOM if look else 1)
+        zoom = PATCH / scale
         if self.legs:
             framed = frame(photo.pixels, found.mask, self.framing, zoom)
         else:
