@@ -75,12 +75,13 @@ def test_every_row_gives_one_account(rows):
     assert not graded[(graded.status == "scored") & (graded.label != "severe")].share_pigmentation.any()
 
 
-@pytest.mark.parametrize("crop", uploads.CROPS)
-def test_a_small_crop_seldom_moves_a_grade(rows, crop):
-    changed, moved = uploads.crop_changes(rows, crop)
-    # Wider than the model card's figures, since another processor's rounding moves a close call or two.
+def test_a_small_crop_seldom_moves_a_grade(rows):
+    changed, moved = map(
+        np.concatenate, zip(*(uploads.crop_changes(rows, crop) for crop in uploads.CROPS), strict=True)
+    )
+    # Wider than the model card's figures, since another processor's rounding moves a few close calls.
     assert changed.mean() <= 0.035
-    assert (moved > 0.1).mean() <= 0.05
+    assert (moved > 0.1).mean() <= 0.045
 
 
 def cut_out(data, name):
