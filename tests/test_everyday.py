@@ -1,5 +1,8 @@
 """The bundled `cvi-deep` on drawn pictures of what else is in a photo, and the steadiness of its answer."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import cv2
 import numpy as np
 import pytest
@@ -101,9 +104,22 @@ class MeanColours:
         return np.repeat(levels[:, None], WIDTH * len(depths), axis=1)
 
 
-def test_the_second_look_gives_each_patch_its_own_token():
+def test_two_looks_are_the_same_pair_on_either_side_of_a_change_of_size():
+    def looks(scale):
+        mask = small_mask(leg(3).mask, (250, 700))
+        frames = (frame(leg(3).pixels, mask, PINNED, scale, second) for second in (False, True))
+        return [(framed.pixels.tobytes(), framed.mirrored) for framed in frames]
+
+    taken = [looks(scale) for scale in np.linspace(0.8, 1, 20)]
+    changes = [(before, after) for before, after in pairwise(taken) if before[0] != after[0]]
+    assert changes
+    assert all(before == after[::-1] for before, after in changes)
+    assert all(first[1] != second[1] for first, second in taken)
+
+
+def test_a_mirrored_look_gives_each_patch_its_own_token():
     framed = frame(leg(5).pixels, small_mask(leg(5).mask, (250, 700)), PINNED)
-    plain, mirrored = (seeing.tokens_and_surfaces(framed, MeanColours(), (6,), None, m)[0] for m in (False, True))
+    plain, mirrored = (seeing.run_backbone(replace(framed, mirrored=m), MeanColours(), [6])[6] for m in (False, True))
     np.testing.assert_allclose(plain, mirrored)
 
 

@@ -46,6 +46,13 @@ def test_ink_and_clothes_leave_what_the_label_rests_on(people, seed):
     assert (dress(ill, people, rng).marks == ULCER + 1).sum() >= (1 - MOST_HIDDEN) * lesion.sum()
 
 
+@pytest.mark.filterwarnings("error")
+def test_no_hand_is_drawn_from_the_skin_of_a_leg_that_is_all_bandage(people):
+    wrapped = Scene.of(leg().pixels, leg().mask * Surface.DRESSING)
+    for seed in range(25):
+        assert np.isfinite(dress(wrapped, people, np.random.default_rng(seed)).pixels).all()
+
+
 def test_a_leg_is_dressed_in_each_kind_of_thing(people):
     shown = {
         s for seed in range(25) for s in np.unique(dress(marked_leg(1), people, np.random.default_rng(seed)).surfaces)
@@ -109,3 +116,12 @@ def test_a_bad_folder_of_people_is_an_error_that_names_the_file(tmp_path, files,
 def test_people_that_would_not_be_used_are_an_error(drawn, tmp_path, method, cause):
     with pytest.raises(InputError, match=cause):
         cvi_batch.extract(drawn, tmp_path / "store", method=method, people=tmp_path)
+
+
+def test_replacing_a_picture_makes_other_people_but_moving_the_folder_does_not(tmp_path):
+    before = PeopleFolder.at(str(drawn_people(tmp_path / "here"))).digest()
+    moved = (tmp_path / "here").rename(tmp_path / "there")
+    assert PeopleFolder.at(str(moved)).digest() == before
+    first, second = sorted((moved / "photos").iterdir())[:2]
+    first.write_bytes(second.read_bytes())
+    assert PeopleFolder.at(str(moved)).digest() != before

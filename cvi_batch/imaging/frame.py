@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from cvi_batch.imaging import lattice
 from cvi_batch.imaging.grid import Grid
-from cvi_batch.imaging.lattice import anchor, nearest_pitch
 from cvi_batch.imaging.photo import resize
 
 MASK_SIDE = 192  # geometry is worked out on a mask of this size
@@ -29,6 +29,26 @@ class Frame:
     wanted: np.ndarray  # the grid of cells, true on and beside the legs
     share: np.ndarray  # how much of each wanted cell is leg
     boxes: np.ndarray  # each wanted cell's place, in shares of the photo's sides
+    mirrored: bool = False  # the backbone is to see it in a mirror
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Where the legs lie on the mask, measured along two axes."""
+
+    axes: np.ndarray  # unit vectors across and down
+    middle: np.ndarray
+    extent: np.ndarray
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a grid of cells lies over the mask."""
+
+    cells: np.ndarray  # how many columns and rows
+    to_grid: np.ndarray  # the affine map from the mask to the grid
+    border: int  # how OpenCV fills in what lies past the photo's edge
+    mirrored: bool
 
 
 def small_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -37,57 +57,63 @@ def small_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return resize(mask.astype(np.float32), (width, height)).clip(0, 1)
 
 
-def frame(pixels: np.ndarray, mask: np.ndarray, framing: Framing, scale: float = 1) -> Frame:
-    """The cells over a non-empty `small_mask`. `scale` shrinks the frame."""
-    inside = mask > 0.5
-    points = np.argwhere(inside)[:, ::-1] + 0.5
+def frame(pixels: np.ndarray, mask: np.ndarray, framing: Framing, scale: float = 1, second: bool = False) -> Frame:
+    """The cells over a non-empty `small_mask`. `scale` shrinks the frame, and `second` gives that of a second look."""
+    points = np.argwhere(mask > 0.5)[:, ::-1] + 0.5
     axes = _axes(mask, points) if framing.turned else np.eye(2)
-    thickness = 2 * min(cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 5).max(), max(mask.shape))
-    fewest, most = framing.area
-    zoom = np.clip(THICKNESS / thickness, np.sqrt(fewest / len(points)), np.sqrt(most / len(points)))
     placed = points @ axes.T
-    extent, middle = np.ptp(placed, axis=0) + 1, (placed.max(0) + placed.min(0)) / 2
-    zoom = scale * min(zoom, LONGEST / extent.max())
+    outline = Outline(axes, middle=(placed.max(0) + placed.min(0)) / 2, extent=np.ptp(placed, axis=0) + 1)
+    zoom = scale * min(_standard_zoom(mask > 0.5, framing.area), LONGEST / outline.extent.max())
     while True:
-        if framing.turned:
-            grid = np.ceil(extent * zoom + 0.5).astype(int)
-            to_grid = np.column_stack([zoom * axes, grid / 2 - zoom * middle])
-        else:
-            grid, to_grid = _pinned(pixels, mask, zoom, middle - extent / 2, middle + extent / 2)
-        share = _sample(mask, to_grid, grid, 4, cv2.BORDER_CONSTANT)
+        placement = _upright(outline, zoom, second) if framing.turned else _pinned(pixels, mask, outline, zoom, second)
+        share = _sample(mask, placement.to_grid, placement.cells, 4, cv2.BORDER_CONSTANT)
         if (share >= MARGIN).sum() <= framing.limit:
-            # Past the photo's edge, repeated pixels make streaks that change with every crop. A reflection does not.
-            border = cv2.BORDER_REPLICATE if framing.turned else cv2.BORDER_REFLECT
-            return _cut(pixels, share, to_grid * [*mask.shape[::-1], 1], framing.cell, border)
+            return _cut(pixels, mask, placement, share, framing.cell)
         zoom *= 0.95
 
 
-def _pinned(
-    pixels: np.ndarray, mask: np.ndarray, zoom: float, low: np.ndarray, high: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and rows of a grid from `low` to `high` on the mask, and the affine map from the mask to it.
+def _standard_zoom(inside: np.ndarray, area: tuple[int, int]) -> float:
+    """Cells for each px of the mask: the leg gets its standard thickness, as far as the bounds on its area allow."""
+    thickness = 2 * min(cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 5).max(), max(inside.shape))
+    least, most = np.sqrt(np.array(area) / inside.sum())
+    return np.clip(THICKNESS / thickness, least, most)
 
-    The grid is pinned to the picture by blocks of 2 x 2 cells, so that merged cells stay in place too.
-    """
+
+def _upright(outline: Outline, zoom: float, second: bool) -> Placement:
+    cells = np.ceil(outline.extent * zoom + 0.5).astype(int)
+    to_grid = np.column_stack([zoom * outline.axes, cells / 2 - zoom * outline.middle])
+    return Placement(cells, to_grid, cv2.BORDER_REPLICATE, mirrored=second)
+
+
+def _pinned(pixels: np.ndarray, mask: np.ndarray, outline: Outline, zoom: float, second: bool) -> Placement:
+    """A grid that is pinned to the picture by blocks of 2 x 2 cells, so that merged cells stay in place too."""
     magnification = np.array(pixels.shape[1::-1]) / mask.shape[::-1]
-    pitch = nearest_pitch(magnification.mean() / zoom)
-    block, corner = 2 * pitch, anchor(pixels, 2 * pitch)
-    first = corner + block * np.floor((low * magnification - corner) / block)
-    grid = np.ceil((high * magnification - first) / pitch).astype(int)
-    return grid, np.column_stack([np.diag(magnification), -first]) / pitch
+    nearer, farther = lattice.steps_around(magnification.mean() / zoom)
+    step = farther if second else nearer
+    block = 2 * step.pitch
+    corner = lattice.anchor(pixels, block)
+    low = (outline.middle - outline.extent / 2) * magnification
+    high = (outline.middle + outline.extent / 2) * magnification
+    first = corner + block * np.floor((low - corner) / block)
+    cells = np.ceil((high - first) / step.pitch).astype(int)
+    to_grid = np.column_stack([np.diag(magnification), -first]) / step.pitch
+    # Past the photo's edge, repeated pixels make streaks that change with every crop. A reflection does not.
+    return Placement(cells, to_grid, cv2.BORDER_REFLECT, step.mirrored)
 
 
-def _cut(pixels: np.ndarray, share: np.ndarray, to_grid: np.ndarray, cell: int, border: int) -> Frame:
-    """`to_grid` maps shares of the photo's sides to the grid, which has each cell's `share` of leg."""
-    size, wanted = np.array(pixels.shape[1::-1]), share >= MARGIN
-    detail = np.sqrt(abs(np.linalg.det(to_grid[:, :2] / size))) * cell
-    if detail < 0.45:
+def _cut(pixels: np.ndarray, mask: np.ndarray, placement: Placement, share: np.ndarray, cell: int) -> Frame:
+    """`share` says how much of each cell of the grid is leg."""
+    to_grid = placement.to_grid * [*mask.shape[::-1], 1]  # now from shares of the photo's sides
+    size = np.array(pixels.shape[1::-1])
+    detail = np.sqrt(abs(np.linalg.det(to_grid[:, :2] / size))) * cell  # px of the frame for each px of the photo
+    if detail < 0.45:  # warping alone would skip pixels
         size = np.maximum(np.rint(size * 2 * detail), 1).astype(int)
         pixels = resize(pixels, (int(size[0]), int(size[1])))
-    framed = _sample(pixels, cell * to_grid / [*size, 1], np.array(share.shape[::-1]) * cell, 2, border)
+    framed = _sample(pixels, cell * to_grid / [*size, 1], placement.cells * cell, 2, placement.border)
+    wanted = share >= MARGIN
     centres = (np.argwhere(wanted)[:, ::-1] + 0.5 - to_grid[:, 2]) @ np.linalg.inv(to_grid[:, :2]).T
     half = 0.5 / np.linalg.norm(to_grid[:, :2], axis=0)
-    return Frame(framed, wanted, share[wanted], np.hstack([centres - half, centres + half]))
+    return Frame(framed, wanted, share[wanted], np.hstack([centres - half, centres + half]), placement.mirrored)
 
 
 def whole_frame(pixels: np.ndarray, cell: int, scale: float) -> Frame:

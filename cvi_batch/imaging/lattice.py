@@ -4,15 +4,39 @@ The backbone's tokens change a good deal when their cells move by a single pixel
 edges or the leg's rough outline would make the grade of a close call a matter of chance.
 """
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
 STEPS_IN_AN_OCTAVE = 4
 
 
-def nearest_pitch(wished: float) -> float:
-    """The nearest of a fixed ladder of cell widths, in px. A slightly different wish nearly always gets the same."""
-    return float(2 ** (np.rint(STEPS_IN_AN_OCTAVE * np.log2(wished)) / STEPS_IN_AN_OCTAVE))
+@dataclass(frozen=True)
+class Step:
+    """One of a fixed ladder of cell widths."""
+
+    number: int
+
+    @property
+    def pitch(self) -> float:
+        """The width of a cell, in px."""
+        return 2 ** (self.number / STEPS_IN_AN_OCTAVE)
+
+    @property
+    def mirrored(self) -> bool:
+        """Every other step is seen in a mirror, so that two neighbours are as independent as they can be."""
+        return self.number % 2 == 1
+
+
+def steps_around(wished: float) -> tuple[Step, Step]:
+    """The steps on either side of a cell width, the nearer first.
+
+    A slightly different wish nearly always gets the same two. If it crosses their middle, they only change places.
+    """
+    place = STEPS_IN_AN_OCTAVE * np.log2(wished)
+    below = int(np.floor(place))
+    return (Step(below), Step(below + 1)) if place - below < 0.5 else (Step(below + 1), Step(below))
 
 
 def anchor(pixels: np.ndarray, period: float) -> np.ndarray:

@@ -22,6 +22,17 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, balanced: bool = False, t
     return {"weights": weights, "bias": bias, "classes": model.classes_}
 
 
+def platt_scaled(
+    weights: np.ndarray, bias: float, held_out: np.ndarray, y: np.ndarray, c: float = 1
+) -> tuple[np.ndarray, float]:
+    """A linear score rescaled to be the log odds of `y`, going by its `held_out` values. It is never turned round."""
+    from sklearn.linear_model import LogisticRegression
+
+    platt = LogisticRegression(C=c).fit(held_out[:, None], y)
+    slope = max(platt.coef_[0, 0], 0)
+    return slope * weights, slope * bias + platt.intercept_[0]
+
+
 def _temperature(scores: np.ndarray, y: np.ndarray, balanced: bool) -> Arrays:
     from scipy.optimize import minimize
 

@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 
-from cvi_batch.learning.arrays import Arrays, softmax
+from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.standardising import Standardiser
 
 
 def fit_probe(x: np.ndarray, y: np.ndarray, c: float, steps: int = 50) -> Arrays:
@@ -12,12 +13,8 @@ def fit_probe(x: np.ndarray, y: np.ndarray, c: float, steps: int = 50) -> Arrays
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    mean, scale = x.mean(0), np.maximum(x.std(0), 1e-6)
+    standardiser = Standardiser.of(x)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=c, max_iter=steps).fit((x - mean) / scale, y)
-    weights = model.coef_.T / scale[:, None]
-    return {"weights": weights.astype(np.float32), "bias": (model.intercept_ - mean @ weights).astype(np.float32)}
-
-
-def probed(probe: Arrays, x: np.ndarray) -> np.ndarray:
-    return softmax(x @ probe["weights"] + probe["bias"])
+        model = LogisticRegression(C=c, max_iter=steps).fit(standardiser(x), y)
+    weights, bias = standardiser.folded(model.coef_.T, model.intercept_)
+    return {"weights": weights.astype(np.float32), "bias": bias.astype(np.float32)}

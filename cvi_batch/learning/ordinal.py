@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.calibration import platt_scaled
+from cvi_batch.learning.standardising import Standardiser
 
 
 def _rising(x: np.ndarray, y: np.ndarray, machine: Any) -> tuple[np.ndarray, float]:
@@ -25,8 +27,6 @@ def _rising(x: np.ndarray, y: np.ndarray, machine: Any) -> tuple[np.ndarray, flo
 
 def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, machine: Any) -> tuple[np.ndarray, float]:
     """The weights and bias of the log odds, calibrated on out-of-fold decisions."""
-    from sklearn.linear_model import LogisticRegression
-
     if not 0 < y.sum() < len(y):
         return np.zeros(x.shape[1]), 30.0 if y.any() else -30.0
     held_out = np.zeros(len(y))
@@ -34,25 +34,22 @@ def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, machine: Any) ->
         rest = folds != fold
         weights, bias = _rising(x[rest], y[rest], machine)
         held_out[~rest] = x[~rest] @ weights + bias
-    platt = LogisticRegression().fit(held_out[:, None], y)
-    weights, bias = _rising(x, y, machine)
-    slope = max(platt.coef_[0, 0], 0)
-    return slope * weights, slope * bias + platt.intercept_[0]
+    return platt_scaled(*_rising(x, y, machine), held_out, y)
 
 
 def fit_cascade(
     x: np.ndarray, y: np.ndarray, folds: np.ndarray, evidence: Sequence[np.ndarray], machine: Any
 ) -> Arrays:
     """Stage k tells class k + 1 from those below it, by the columns `evidence[k]`, with a linear `machine`."""
-    mean, scale = x.mean(0), np.maximum(x.std(0), 1e-6)
-    z = (x - mean) / scale
+    standardiser = Standardiser.of(x)
+    z = standardiser(x)
     weights, bias = np.zeros((x.shape[1], len(evidence))), np.zeros(len(evidence))
     for stage, columns in enumerate(evidence):
         rows = y <= stage + 1
         fitted = _fit_stage(z[np.ix_(rows, columns)], y[rows] > stage, folds[rows], machine)
         weights[columns, stage], bias[stage] = fitted
-    weights /= scale[:, None]
-    return {"weights": weights, "bias": bias - mean @ weights}
+    weights, bias = standardiser.folded(weights, bias)
+    return {"weights": weights, "bias": bias}
 
 
 def cascade_probabilities(cascade: Arrays, x: np.ndarray) -> np.ndarray:

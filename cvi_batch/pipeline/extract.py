@@ -77,6 +77,7 @@ def extract(
     implied = Store(url).implied_settings(method) if files.exists(f"{url}/zarr.json") else {}
     chosen = make_method(method, implied, settings).using(runtime=runtime(backbone, device))
     lent = _people(people, chosen)
+    who = lent.digest()
     annotations = [annotations] if isinstance(annotations, str | os.PathLike) else annotations
     listing = Listing(
         files.url_of(source), make_limits(limits), [url, *map(files.url_of, [*annotations, *filter(None, [people])])]
@@ -85,12 +86,12 @@ def extract(
     items, home = with_annotations(list(listing.items), annotations), f"{url}/{EXTRAS}"
     if not items:
         raise InputError(" ".join([f"There are no photos in {listing.source}.", *listing.problems]))
-    StoreWriter.check_writable(url, chosen, listing.source, lent.digest)
+    StoreWriter.check_writable(url, chosen, listing.source, who)
     workers = local_workers(chosen, scheduler, workers)
     borrowed = borrowed_encoder(chosen)
     files.make_folder(url)
     with locked(home) as still_held:
-        target, forgotten = StoreWriter.for_writing(url, chosen, listing.source, lent.digest), Forgotten.at(home)
+        target, forgotten = StoreWriter.for_writing(url, chosen, listing.source, who), Forgotten.at(home)
         items = [item for item in items if not forgotten.covers(item.patient, [item.key(listing.source)])]
         batches = _stale(target, items, {"limits": repr(listing.limits)})
         with readiness(listing.url, home, chosen) as ready, connect(scheduler, workers, len(batches), ready) as runner:

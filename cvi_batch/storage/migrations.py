@@ -37,6 +37,15 @@ FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
             "bandaged": 0.06,
             "darker_skin": 0,
             "severe_on_darker_skin": 0.1,
+            # Rules that format 1 did not have, at values with which they never apply.
+            "settled": 0,
+            "ulcer_margin": 0,
+            "doubtful_skin": 1,
+            "bare": 0,
+            "smallest_covered_leg": 1,
+            "other_skin": 1,
+            "covered": 1,
+            "inked": 1,
         },
     }
 }

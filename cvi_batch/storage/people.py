@@ -1,6 +1,7 @@
 """A folder of full-length photos of healthy people, with their parts outlined, for composing training scenes."""
 
 import io
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -47,10 +48,11 @@ class PeopleFolder(Sequence[Scene]):
             raise problems_in(files.shown(url), [f"photos/{name} has no parts/{_parts_name(name)}" for name in lacking])
         return cls(url, tuple(names))
 
-    @property
     def digest(self) -> str:
-        """Which people these are, wherever the folder is. Empty for nobody."""
-        return f"{digest(*self.names):016x}" if self.names else ""
+        """Which pictures these are, wherever the folder is. Empty for nobody."""
+        paths = [path for name in self.names for path in (f"photos/{name}", f"parts/{_parts_name(name)}")]
+        checksums = [f"{zlib.crc32(files.read(f'{self.url}/{path}')):08x}" for path in paths]
+        return f"{digest(*checksums):016x}" if checksums else ""
 
     def __len__(self) -> int:
         return len(self.names)

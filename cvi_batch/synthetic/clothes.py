@@ -79,10 +79,10 @@ def _hem(leg: Scene, people: People, rng: np.random.Generator) -> Scene | None:
 
 
 def _hand(leg: Scene, people: People, rng: np.random.Generator) -> Scene | None:
+    if not (spot := spot_on(leg.skin, rng, highest=0)):  # a dressing can cover it all
+        return None
     real = hand_or_arm(anyone(people, rng), rng) if people and rng.random() < 0.5 else None
     hand = real or draw_hand(leg, rng)
-    if not (spot := spot_on(leg.skin, rng, highest=0)):
-        return None
     zoom = spot.half_width * rng.uniform(3, 4.5) / max(hand.shape)
     fingertips = np.array([0.5, 0.85]) * hand.shape[::-1]
     return hand.warped(moving(fingertips, spot.centre, zoom * turning(rng.normal(0, 1))), leg.shape)

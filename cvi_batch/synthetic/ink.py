@@ -41,7 +41,7 @@ def tattoo(scene: Scene, people: People, rng: np.random.Generator) -> Scene:
     # Bare skin within a design is part of it, but a wide blank is not.
     inked &= soft(passed.min(2) < 0.7, spot.half_width / 6) > 0.2
 
-    changed = Scene(scene.pixels.copy(), scene.surfaces.copy(), scene.marks.copy())
+    changed = scene.copy()
     changed.pixels[window] *= passed
     changed.surfaces[window][inked] = Surface.INK
     changed.marks[window][inked] = NORMAL + 1

@@ -45,7 +45,7 @@ def _wound(scene: Scene, rng: np.random.Generator) -> Scene:
     edge = max(radius * log_uniform(rng, 0.03, 0.3), 1)
     opacity = np.clip((1 - distance) * radius / edge + 0.5, 0, 1) * soft(on_leg, 1)
 
-    changed = Scene(scene.pixels.copy(), scene.surfaces.copy(), scene.marks.copy())
+    changed = scene.copy()
     changed.pixels[window] = skin + opacity[..., None] * (bed - skin)
     # The rim counts as wound, so that a small one still fills half a patch. Nothing is claimed of the skin beside it.
     inside = on_leg & (distance < 1.15)

@@ -1,5 +1,6 @@
 """A picture whose every pixel is labelled, and the few operations that all changes to one share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,6 +45,9 @@ class Scene:
 
     def __getitem__(self, window: Window) -> Self:
         return type(self)(self.pixels[window], self.surfaces[window], self.marks[window])
+
+    def copy(self) -> Self:
+        return type(self)(self.pixels.copy(), self.surfaces.copy(), self.marks.copy())
 
     def warped(self, affine: np.ndarray, shape: tuple[int, ...]) -> Self:
         """Moved onto a picture of this shape. Whatever it does not reach is black background."""
@@ -116,6 +120,13 @@ def spot_on(mask: np.ndarray, rng: np.random.Generator, highest: float = 0.25) -
 
 def soft(mask: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(mask.astype(np.float32), (0, 0), max(sigma, 0.5))
+
+
+def strokes(paths: Iterable[np.ndarray], shape: tuple[int, ...], thickness: float) -> np.ndarray:
+    """How much of each pixel some (x, y) paths cover. They are drawn twice as large, so they can be very fine."""
+    large = np.zeros((2 * shape[0], 2 * shape[1]), np.uint8)
+    cv2.polylines(large, [(2 * path).astype(np.int32) for path in paths], False, 255, max(round(2 * thickness), 1))
+    return cv2.resize(large, shape[::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
 
 
 def noise(rng: np.random.Generator, shape: tuple[int, ...], grain: float) -> np.ndarray:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cvi_batch.clinical import Surface
-from cvi_batch.synthetic.scene import Scene, log_uniform, noise, roundness, soft, spot_on
+from cvi_batch.synthetic.scene import Scene, log_uniform, noise, roundness, soft, spot_on, strokes
 
 MELANIN = np.array([0.8, 1.0, 1.12], np.float32)  # how it darkens red, green and blue, on a log scale
 # White and cream gauze, and tan and pink bandages.
@@ -49,11 +49,8 @@ def hair(scene: Scene, rng: np.random.Generator) -> Scene:
     heading = rng.normal(0, 0.4) + rng.uniform(0.2, 0.7) * noise(rng, mask.shape, 50)[*roots.T]
     heading = heading[:, None] + np.cumsum(rng.normal(0, rng.uniform(0.2, 0.6), (len(roots), 4)), axis=1)
     steps = np.stack([np.sin(heading), np.cos(heading)], axis=2) * rng.uniform(1.5, 6)
-    strands = np.zeros((2 * mask.shape[0], 2 * mask.shape[1]), np.uint8)
-    cv2.polylines(strands, list((2 * (roots[:, None, ::-1] + steps.cumsum(1))).astype(np.int32)), False, 255)
-    cover = cv2.resize(strands, mask.shape[::-1], interpolation=cv2.INTER_AREA) * np.float32(
-        rng.uniform(0.15, 0.6) / 255
-    )
+    strands = roots[:, None, ::-1] + steps.cumsum(1)
+    cover = strokes(strands, mask.shape, thickness=0.5) * rng.uniform(0.15, 0.6)
     cover = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.3, 0.9))
     cover *= 1.5 - 0.8 * roundness(mask)  # it is seen more densely towards the edges
     return _repainted(scene, scene.pixels * (1 - cover[..., None] * MELANIN ** rng.uniform(0, 2)).clip(0, 1))

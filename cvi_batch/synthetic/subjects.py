@@ -8,6 +8,7 @@ import numpy as np
 
 from cvi_batch.clinical import Surface
 from cvi_batch.synthetic import skin
+from cvi_batch.synthetic.drawing import draw_leg
 from cvi_batch.synthetic.hands import draw_hand
 from cvi_batch.synthetic.people import People, anyone, enlarged, hand_or_arm, has_bare_legs, part, someone
 from cvi_batch.synthetic.scene import Scene
@@ -39,6 +40,11 @@ def hand(leg: Scene, people: People, rng: np.random.Generator, height: int) -> S
     if people and rng.random() < 0.45 and (real := hand_or_arm(anyone(people, rng), rng, margin=0.1)):
         return enlarged(real, height)
     return draw_hand(other_skin(leg, rng), rng)
+
+
+def drawn_leg(rng: np.random.Generator) -> Scene:
+    leg = draw_leg(band=int(rng.integers(1, 6)), seed=int(rng.integers(10**6, 10**9)))  # seeds that no demo uses
+    return Scene.of(leg.pixels, leg.mask)
 
 
 def nobody(height: int) -> Scene:

@@ -1,12 +1,10 @@
 """Veins drawn onto a leg, as plain as those in a close-up. Without them, a model takes such veins for a wound."""
 
-from collections.abc import Iterable
 
-import cv2
 import numpy as np
 
 from cvi_batch.clinical import NORMAL, RETICULAR, VARICOSE
-from cvi_batch.synthetic.scene import Scene, log_uniform, noise, soft, spot_on
+from cvi_batch.synthetic.scene import Scene, log_uniform, noise, soft, spot_on, strokes
 
 # How much of the skin's red, green and blue a small vein lets through: red, purple or blue.
 SPIDER_TINTS = np.array([(0.8, 0.4, 0.55), (0.5, 0.35, 0.6), (0.4, 0.45, 0.65)], np.float32)
@@ -22,7 +20,7 @@ def spider_veins(scene: Scene, rng: np.random.Generator) -> Scene:
     for _ in range(int(log_uniform(rng, 8, 70))):
         parent = paths[rng.integers(len(paths))]
         paths.append(_meander(rng, rng.choice(parent), rng.uniform(0, 2 * np.pi), int(rng.integers(5, 16)), step))
-    lines = _drawn(paths, scene.shape, spot.half_width * rng.uniform(0.005, 0.025))
+    lines = soft(strokes(paths, scene.shape, spot.half_width * rng.uniform(0.005, 0.025)), 0.5)
     lines *= np.clip(0.75 + 0.3 * noise(rng, scene.shape, spot.half_width / 5 + 1), 0, 1) * rng.uniform(0.5, 1.1)
     flush = soft(lines, spot.half_width / 12)
     tint = np.minimum(lines + flush * rng.uniform(0, 1), 1) * scene.skin
@@ -42,7 +40,7 @@ def varicose_veins(scene: Scene, rng: np.random.Generator) -> Scene:
         for start, heading in zip(starts, headings, strict=True)
     ]
     knots = np.clip(0.8 + 0.45 * noise(rng, scene.shape, 1.5 * thickness + 1), 0, 2)
-    height = soft(_drawn(paths, scene.shape, thickness) * knots, 0.35 * thickness) * soft(scene.skin, 2) * scene.skin
+    height = soft(strokes(paths, scene.shape, thickness) * knots, 0.35 * thickness) * soft(scene.skin, 2) * scene.skin
     lamp = rng.uniform(0, 2 * np.pi)
     down, across = np.gradient(height * thickness)
     light = 1 + rng.uniform(0.16, 0.42) * (np.cos(lamp) * across + np.sin(lamp) * down)
@@ -56,13 +54,6 @@ def _meander(
     sway = winding * np.sin(np.cumsum(rng.uniform(0.1, 1.1, steps)) + rng.uniform(0, 2 * np.pi))
     angles = heading + sway + np.cumsum(rng.normal(0, 0.15, steps))
     return start + np.cumsum(step * np.c_[np.cos(angles), np.sin(angles)], axis=0)
-
-
-def _drawn(paths: Iterable[np.ndarray], shape: tuple[int, ...], thickness: float) -> np.ndarray:
-    """Drawn twice as large, so that a line can be thinner than a pixel."""
-    lines = np.zeros((2 * shape[0], 2 * shape[1]), np.uint8)
-    cv2.polylines(lines, [(2 * path).astype(np.int32) for path in paths], False, 255, max(round(2 * thickness), 1))
-    return soft(cv2.resize(lines, shape[::-1], interpolation=cv2.INTER_AREA) / 255, 0.5)
 
 
 def _marked(scene: Scene, pixels: np.ndarray, density: np.ndarray, concept: int) -> Scene:

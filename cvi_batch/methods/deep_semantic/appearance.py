@@ -8,6 +8,8 @@ import numpy as np
 
 from cvi_batch.clinical import PIGMENTATION
 from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.calibration import platt_scaled
+from cvi_batch.learning.standardising import Standardiser
 
 SUSPECTS = 12  # a patch's weight falls by a factor of e for every so many that show more damage
 PENALTY = 1.5  # of the ridge regression, for each feature
@@ -22,17 +24,16 @@ def of_suspects(inputs: np.ndarray, concepts: np.ndarray) -> np.ndarray:
 
 def fit_odds(x: np.ndarray, severe: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, float]:
     """The weights and bias of the log odds of severe, calibrated on out-of-fold scores."""
-    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.linear_model import Ridge
     from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-    mean, scale = x.mean(0), x.std(0) + 1e-3
-    z, ridge = (x - mean) / scale, Ridge(alpha=PENALTY * x.shape[1])
+    standardiser, ridge = Standardiser.of(x), Ridge(alpha=PENALTY * x.shape[1])
+    z = standardiser(x)
     held_out = cross_val_predict(ridge, z, severe, cv=PredefinedSplit(folds))
-    platt = LogisticRegression(C=10).fit(held_out[:, None], severe)
-    slope = max(platt.coef_[0, 0], 0)
     ridge.fit(z, severe)
-    weights = slope * ridge.coef_ / scale
-    return weights, slope * ridge.intercept_ + platt.intercept_[0] - mean @ weights
+    weights, bias = standardiser.folded(ridge.coef_[:, None], ridge.intercept_)
+    # A ridge's scores are small, so the usual penalty would hold their slope back.
+    return platt_scaled(weights[:, 0], bias[0], held_out, severe, c=10)
 
 
 def blended(cascade: Arrays, x: np.ndarray, severe: np.ndarray, folds: np.ndarray, share: float) -> Arrays:

@@ -11,6 +11,7 @@ from cvi_batch.features.backbone import WIDTH
 from cvi_batch.methods.base import Description, Layout
 
 HAND_MADE = (*relative_colour.NAMES, "position_y")
+TOKENS = slice(-len(HAND_MADE))  # of a patch's inputs
 # These choose the patches that count, and decide on review. No classifier sees them.
 CONDITIONS = ("leg_share", "leg_likeness", "bandaged", "skin_angle")
 SURFACE_CONDITIONS = ("leg_skin", "inked", "covered", "other_skin")
@@ -67,14 +68,14 @@ class Patches:
 
     @property
     def tokens(self) -> np.ndarray:
-        return self.inputs[:, : -len(HAND_MADE)]
+        return self.inputs[:, TOKENS]
 
     def centred(self, share: float) -> np.ndarray:
         """The inputs, less a share of the leg's mean token. What all its skin has in common is age, light or camera."""
         inputs = self.inputs.astype(np.float32)
         if share:
-            tokens, weights = inputs[:, : -len(HAND_MADE)], self.leg_skin + 1e-3
-            tokens -= share * (weights @ tokens) / weights.sum()
+            weights = self.leg_skin + 1e-3
+            inputs[:, TOKENS] -= share * (weights @ inputs[:, TOKENS]) / weights.sum()
         return inputs
 
     def hand_made(self, name: str) -> np.ndarray:
@@ -85,14 +86,23 @@ Look = dict[int, Patches]  # by scale, finest first
 
 
 def looks(description: Description, layout: Layout) -> list[Look]:
-    found: list[Look] = []
+    """A description's patches, look by look."""
+    by_look: dict[int, Look] = {}
     for scale, features, kept in zip(layout.scales, description.features, description.kept, strict=True):
-        rows = features[: kept.sum()]
-        tables = np.split(rows, np.flatnonzero(np.diff(rows[:, -1])) + 1) if layout.features[-1] == LOOK else [rows]
-        found = found or [{} for _ in tables]
-        for look, table in zip(found, tables, strict=True):
-            look[scale] = Patches.read(table, layout.features)
-    return found
+        for number, table in enumerate(_split_by_look(features[: kept.sum()], layout)):
+            by_look.setdefault(number, {})[scale] = Patches.read(table, layout.features)
+    return list(by_look.values())
+
+
+def _split_by_look(rows: np.ndarray, layout: Layout) -> list[np.ndarray]:
+    if layout.features[-1] != LOOK:
+        return [rows]
+    in_first_look = np.count_nonzero(rows[:, -1] == 0)
+    return [table for table in (rows[:in_first_look], rows[in_first_look:]) if len(table)]
+
+
+def facts_of(look: Look) -> Facts:
+    return look[min(look)].facts
 
 
 def surest(share: np.ndarray) -> np.ndarray:

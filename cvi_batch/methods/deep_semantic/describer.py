@@ -44,7 +44,7 @@ class Describer(Method):
     merge_scales: bool = True
     """Make a leg's 28 px patches by averaging the 14 px ones. Off, they take a pass of the backbone of their own."""
     second_look: bool = True
-    """Look at a close call again, in a mirror, and take the mean."""
+    """Look at a close call again, in a mirror and at the next size, and take the mean."""
     surfaces: bool = True
     """Check each patch for leg skin, and refuse covered legs and other skin. Off, all within the outline counts."""
     finder: str = "cvi-deep"
@@ -113,27 +113,38 @@ class Describer(Method):
 
     def _take_looks(self, photo: Photo) -> Iterator[list[seeing.Table]]:
         """For each look in turn, the patches of each scale. A training view gets one look."""
-        found = self.locate(photo) if self.legs else Found(np.ones((1, 1), np.float32))
+        if not self.legs:
+            yield [self._look_at_whole(photo, scale) for scale in self.scales]
+            return
+        finder = Finder.of(self.encoder, photo.pixels)
+        found = seeing.locate(photo, finder, self._backbone(), self.thresholds)
+        is_checked = photo.composed  # a training view is used however poor it is
         for look in range(1 if photo.composed else self.look_count):
-            if self.merge_scales and self.legs:
-                framed, features = self._run_backbone(photo, found, PATCH, look)
-                yield [seeing.merged(framed, features, scale // PATCH) for scale in self.scales]
-            else:
-                passes = (self._run_backbone(photo, found, scale, look) for scale in self.scales)
-                yield [(framed.boxes, features) for framed, features in passes]
+            tables = []
+            for scale in (PATCH,) if self.merge_scales else self.scales:
+                framed = frame(photo.pixels, found.mask, self.framing, PATCH / scale, second=look > 0)
+                patches = self._patches(photo, found, framed, finder if self.surfaces else None)
+                if not is_checked:
+                    seeing.check_quality(photo, found, framed, patches)
+                    is_checked = True
+                features = patches.table(self.layout.features, look)
+                factors = [size // PATCH for size in self.scales] if self.merge_scales else [1]
+                tables += [seeing.merged(framed, features, factor) for factor in factors]
+            yield tables
 
-    def _run_backbone(self, photo: Photo, found: Found, scale: int, look: int) -> tuple[Frame, np.ndarray]:
-        zoom = PATCH / scale
-        if self.legs:
-            framed = frame(photo.pixels, found.mask, self.framing, zoom)
-        else:
-            framed = whole_frame(photo.pixels, PATCH, zoom)
-        finder = Finder.of(self.encoder, photo.pixels) if self.legs and self.surfaces else None
-        tokens, surfaces = seeing.tokens_and_surfaces(framed, self._backbone(), self.blocks, finder, mirrored=look > 0)
-        patches = seeing.patches_of(photo, found, framed, tokens, surfaces)
-        if self.legs and not photo.composed and look == 0 and scale <= min(self.scales):
-            seeing.check_quality(photo, found, framed, patches)
-        return framed, patches.table(self.layout.features, look)
+    def _look_at_whole(self, photo: Photo, scale: int) -> seeing.Table:
+        framed = whole_frame(photo.pixels, PATCH, PATCH / scale)
+        patches = self._patches(photo, Found(np.ones((1, 1), np.float32)), framed, finder=None)
+        return framed.boxes, patches.table(self.layout.features, look=0)
+
+    def _patches(self, photo: Photo, found: Found, framed: Frame, finder: Finder | None) -> columns.Patches:
+        """One pass of the backbone gives the features and, with a finder that can tell them, the surfaces."""
+        surface_blocks = finder.patch_blocks if finder else ()
+        tokens = seeing.run_backbone(framed, self._backbone(), sorted({*self.blocks, *surface_blocks}))
+        surfaces = None
+        if finder and surface_blocks:
+            surfaces = finder.patch_surfaces(np.hstack([tokens[block] for block in surface_blocks]))
+        return seeing.patches_of(photo, found, framed, np.hstack([tokens[block] for block in self.blocks]), surfaces)
 
     def looks(self, description: Description) -> list[columns.Look]:
         return columns.looks(description, self.layout)

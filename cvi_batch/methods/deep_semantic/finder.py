@@ -42,7 +42,8 @@ class Finder:
     @classmethod
     def of(cls, encoder: Arrays, pixels: np.ndarray) -> "Finder":
         """The halves of a fitted finder that have not seen this photo."""
-        halves = tuple(half for half in encoder["halves"].values() if fingerprint(pixels) not in half["seen"])
+        photo = fingerprint(pixels)
+        halves = tuple(half for half in encoder["halves"].values() if photo not in half["seen"])
         blocks, patch_blocks = (tuple(encoder[name].tolist()) for name in ("blocks", "patch_blocks"))
         return cls(int(encoder["cells"]), blocks, float(encoder["level"]), patch_blocks, halves)
 

@@ -13,6 +13,7 @@ from cvi_batch.imaging.grid import coverage
 from cvi_batch.imaging.photo import resize
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.learning.network import fit_network, given_shares
+from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.deep_semantic.finder import ROUGH_LEVEL, Finder, fingerprint
 from cvi_batch.synthetic import skin, subjects
 from cvi_batch.synthetic.camera import shoot
@@ -25,6 +26,8 @@ from cvi_batch.synthetic.veins import spider_veins, varicose_veins
 
 UNFITTED = Finder(cells=100, blocks=(6, 9, 12), level=ROUGH_LEVEL, patch_blocks=(6, 8))
 SIDE = 480
+# How often each is in front of the camera. Drawings teach that skin which is very smooth is not a dressing.
+SUBJECTS = {"leg": 0.39, "drawing": 0.04, "person": 0.22, "covered": 0.09, "upper": 0.07, "hand": 0.12, "nobody": 0.07}
 PROTOTYPES, MOST_LEGS = 128, 400
 TOKENS_OF_A_SCENE = 36  # in each pass
 
@@ -70,11 +73,13 @@ def examples(
 
 def _subject(leg: Scene, people: People, rng: np.random.Generator) -> tuple[Scene, bool]:
     """A subject, and whether it is cut out. Without people, their scenes fall to the leg."""
-    kind = rng.choice(["leg", "person", "covered", "upper", "hand", "nobody"], p=(0.42, 0.22, 0.09, 0.07, 0.12, 0.08))
+    kind = rng.choice(list(SUBJECTS), p=list(SUBJECTS.values()))
     if kind == "nobody":
         return subjects.nobody(SIDE), True
     if kind == "hand":
         return subjects.hand(leg, people, rng, SIDE), True
+    if kind == "drawing":
+        leg = subjects.drawn_leg(rng)
     choose = {"person": bare_legs, "covered": subjects.covered_legs, "upper": subjects.upper_body}.get(kind)
     if choose and (person := choose(people, rng, SIDE)):
         return _changed(person, people, rng) if kind == "person" else person, rng.random() < 0.3
@@ -133,12 +138,9 @@ def _fit_half(legs: Sequence[Examples]) -> Arrays:
 def _fit_surfaces(tokens: Tokens) -> Arrays:
     """A network that takes tokens as they come: the standardising is folded into its first layer."""
     x = tokens.features
-    some = x[:: len(x) // 8000 + 1].astype(np.float32)
-    mean, scale = some.mean(0), np.maximum(some.std(0), 1e-4)
-    for start in range(0, len(x), 4096):
-        x[start : start + 4096] = (x[start : start + 4096] - mean) / scale
+    standardiser = Standardiser.of(x[:: len(x) // 8000 + 1].astype(np.float32))
+    standardiser.overwrite(x)
     steps = int(np.clip(len(x) // 30, 300, 3000))
     network = fit_network(x, tokens.shares, np.arange(len(x)), width=96, steps=steps, seed=0, target=given_shares)
-    network["hidden"] /= scale[:, None]
-    network["hidden_bias"] -= mean @ network["hidden"]
+    network["hidden"], network["hidden_bias"] = standardiser.folded(network["hidden"], network["hidden_bias"])
     return network

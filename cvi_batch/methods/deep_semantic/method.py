@@ -19,11 +19,11 @@ from cvi_batch.learning.svm import Svm
 from cvi_batch.methods import cvi
 from cvi_batch.methods.base import UNLABELLED, Description, Prediction, Samples
 from cvi_batch.methods.deep_semantic import appearance, patch_concepts, pooled_concepts, seeing, triage
-from cvi_batch.methods.deep_semantic.columns import HAND_MADE, Facts
+from cvi_batch.methods.deep_semantic.columns import HAND_MADE, Facts, facts_of
 from cvi_batch.methods.deep_semantic.describer import Describer
 from cvi_batch.methods.deep_semantic.evidence import Evidence, evidence, together
 
-CAUTION = 0.3  # log odds given to severe, since missing it is the worse mistake
+CAUTION = 0.5  # log odds given to severe, since missing it is the worse mistake
 
 log = logging.getLogger(__name__)
 
@@ -112,24 +112,23 @@ class DeepSemantic(Describer):
     def grade(self, arrays: Arrays, photo: Photo, classes: tuple[str, ...]) -> tuple[Description, Prediction]:
         """The second look is taken only if `predict` would use it."""
         taking = self._take_looks(photo)
-        first = next(taking)
-        description = seeing.described([first], self.layout)
+        tables = [next(taking)]
+        description = seeing.described(tables, self.layout)
         if not self.patch_labels:
             return description, self._predict_from_tokens(arrays, description, classes)
-        seen = [evidence(arrays, self.looks(description)[0], self.centring)]
+        (first,) = self.looks(description)
+        seen = [evidence(arrays, first, self.centring)]
         if self._is_unsettled(arrays, seen[0]):
-            description = seeing.described([first, *taking], self.layout)
+            description = seeing.described([*tables, *taking], self.layout)
             seen += [evidence(arrays, look, self.centring) for look in self.looks(description)[1:]]
-        return description, self._conclude(arrays, seen, self._facts(description), classes)
+        return description, self._conclude(arrays, seen, facts_of(first), classes)
 
     def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
         if not self.patch_labels:
             return self._predict_from_tokens(arrays, description, classes)
-        seen = [evidence(arrays, look, self.centring) for look in self.looks(description)]
-        return self._conclude(arrays, seen, self._facts(description), classes)
-
-    def _facts(self, description: Description) -> Facts:
-        return self.looks(description)[0][self.scales[0]].facts
+        looks = self.looks(description)
+        seen = [evidence(arrays, look, self.centring) for look in looks]
+        return self._conclude(arrays, seen, facts_of(looks[0]), classes)
 
     def _severities(self, arrays: Arrays, seen: Evidence) -> np.ndarray:
         x = np.concatenate([seen.pooled, seen.appearance]) if self.appearance else seen.pooled
@@ -153,7 +152,7 @@ class DeepSemantic(Describer):
         return Prediction(p, review, account.columns, together(seen).concepts(self.layout), account.counted)
 
     def _predict_from_tokens(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
-        vector, facts = self.embed(description), self._facts(description)
+        vector, facts = self.embed(description), facts_of(self.looks(description)[0])
         p = probabilities(arrays["pooled"], vector[None], len(classes))[0]
         # With no patch that could show an ulcer, a severe grade stands in for one.
         if refusal := triage.refusal(facts, classes[p.argmax()] == "severe", self.thresholds):

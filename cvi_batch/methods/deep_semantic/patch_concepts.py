@@ -7,6 +7,7 @@ import numpy as np
 from cvi_batch.clinical import CONCEPTS
 from cvi_batch.learning.arrays import Arrays, softmax
 from cvi_batch.learning.network import fit_network, logits
+from cvi_batch.learning.standardising import Standardiser
 
 BACKGROUND = len(CONCEPTS)
 MOST_PATCHES = 100_000
@@ -45,8 +46,11 @@ def fit_concepts(x: np.ndarray, allowed: np.ndarray, folds: np.ndarray, tokens: 
     rng = np.random.default_rng(seed)
     sample = rng.permutation(len(x))[:8000]
     some = x[sample].astype(np.float32)
-    mean, scale = some.mean(0), np.maximum(some.std(0), 1e-4)
-    gain = np.where(np.arange(x.shape[1]) < tokens, 1, 3) / scale  # or the few hand-made columns are drowned
+    standardiser = Standardiser.of(some)
+    mean = standardiser.mean
+    gain = (
+        np.where(np.arange(x.shape[1]) < tokens, 1, 3) / standardiser.scale
+    )  # or the few hand-made columns are drowned
     if keep < 1:
         sure = np.flatnonzero(allowed[sample].sum(1) == 1)[:2000]
         selector = HighOrderSelector(round(keep * tokens), depth=8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvi_batch.clinical import LEG, LegThresholds, Surface
 from cvi_batch.errors import Rejected
-from cvi_batch.features.backbone import WIDTH, Backbone
+from cvi_batch.features.backbone import Backbone
 from cvi_batch.features.context import context
 from cvi_batch.features.relative_colour import relative_colour
 from cvi_batch.imaging import quality
@@ -44,24 +44,16 @@ def locate(photo: Photo, finder: Finder, backbone: Backbone, thresholds: LegThre
     return found
 
 
-def tokens_and_surfaces(
-    framed: Frame, backbone: Backbone, blocks: tuple[int, ...], finder: Finder | None, mirrored: bool
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """One pass of the backbone gives the features and, with a finder that can, each patch's shares of the surfaces."""
-    patch_blocks = finder.patch_blocks if finder else ()
-    depths = sorted({*blocks, *patch_blocks})
-    if mirrored:
-        every = backbone.tokens(cv2.flip(framed.pixels, 1), framed.wanted[:, ::-1], depths)
-        rows, columns = np.nonzero(framed.wanted[:, ::-1])
-        every = every[np.lexsort((-columns, rows))]  # back in the frame's own reading order
+def run_backbone(framed: Frame, backbone: Backbone, depths: Sequence[int]) -> dict[int, np.ndarray]:
+    """The tokens of the frame's wanted cells, in its reading order, after each of `depths` blocks."""
+    if framed.mirrored:
+        wanted = framed.wanted[:, ::-1]
+        in_mirror = backbone.tokens(cv2.flip(framed.pixels, 1), wanted, depths)
+        rows, columns = np.nonzero(wanted)
+        tokens = in_mirror[np.lexsort((-columns, rows))]
     else:
-        every = backbone.tokens(framed.pixels, framed.wanted, depths)
-    by_depth = every.reshape(-1, len(depths), WIDTH)
-
-    def tokens(wanted: tuple[int, ...]) -> np.ndarray:
-        return by_depth[:, np.searchsorted(depths, wanted)].reshape(len(every), -1)
-
-    return tokens(blocks), finder.patch_surfaces(tokens(patch_blocks)) if finder and patch_blocks else None
+        tokens = backbone.tokens(framed.pixels, framed.wanted, depths)
+    return dict(zip(depths, np.hsplit(tokens, len(depths)), strict=True))
 
 
 def patches_of(photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, surfaces: np.ndarray | None) -> Patches:
