@@ -24,6 +24,7 @@ from cvi_batch.methods.deep_semantic.describer import Describer
 from cvi_batch.methods.deep_semantic.evidence import Evidence, evidence, together
 
 CAUTION = 0.5  # log odds given to severe, since missing it is the worse mistake
+TRUST_IN_VEINS = 0.7  # scales the log odds of moderate, which are too sure on photos from other cameras
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +82,8 @@ class DeepSemantic(Describer):
             is_severe = y == SEVERITIES.index("severe")
             severity = appearance.blended(severity, np.array(suspects), is_severe, folds, self.appearance)
         severity["bias"] += (-self.view_bias * np.mean(samples.views > 0), CAUTION)
+        severity["weights"][:, 0] *= TRUST_IN_VEINS
+        severity["bias"][0] *= TRUST_IN_VEINS
         return {"severity": severity, "bands": cvi.fit_bands(x, np.array(worst), folds, seed)}
 
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:
