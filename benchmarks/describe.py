@@ -10,12 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from benchmarks import library, vlfeat
-from cvi_batch.features import blobworld, descriptors, sift
+from cvi_batch.features import sift
 from cvi_batch.imaging.photo import Photo
-from cvi_batch.learning import encodings
 from cvi_batch.learning.projection import fit_pca, projected
-from cvi_batch.methods.fisher import Fisher
-from cvi_batch.methods.lrpm import Lrpm
+from cvi_batch.methods.fisher import Fisher, descriptors, encodings
+from cvi_batch.methods.lrpm import Lrpm, blobworld
 from cvi_batch.methods.symbolic import Symbolic
 
 

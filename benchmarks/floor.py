@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 
 from cvi_batch.imaging.decode import decode
-from cvi_batch.storage.items import Listing
-from cvi_batch.storage.sources import list_photos
+from cvi_batch.sources.items import Listing
+from cvi_batch.sources.listing import list_photos
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)

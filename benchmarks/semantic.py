@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import baseline
 from cvi_batch.imaging.decode import decode
-from cvi_batch.storage.items import Listing
+from cvi_batch.sources.items import Listing
+from cvi_batch.sources.listing import list_photos
 from cvi_batch.storage.model import load_model
-from cvi_batch.storage.sources import list_photos
 
 
 def baseline_models(store):

@@ -12,11 +12,11 @@ from PIL import Image
 
 from benchmarks.uploads import count
 from cvi_batch.errors import Rejected
+from cvi_batch.evaluation.folds import make_splits
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.leg import leg_mask
 from cvi_batch.imaging.photo import Photo
-from cvi_batch.pipeline.folds import make_splits
-from cvi_batch.pipeline.samples import prepare
+from cvi_batch.storage.samples import prepare
 from cvi_batch.storage.store import Store
 from cvi_batch.synthetic.backdrops import backdrop
 

@@ -7,17 +7,17 @@ from cvi_batch.errors import InputError, Unavailable
 
 if TYPE_CHECKING:
     from cvi_batch.cluster.connect import Remote
-    from cvi_batch.pipeline.compare import compare
-    from cvi_batch.pipeline.draw import draw
-    from cvi_batch.pipeline.evaluate import evaluate
-    from cvi_batch.pipeline.explain import explain
-    from cvi_batch.pipeline.extract import extract
-    from cvi_batch.pipeline.forget import forget
-    from cvi_batch.pipeline.inspect import inspect
-    from cvi_batch.pipeline.run import run
-    from cvi_batch.pipeline.score import score
-    from cvi_batch.pipeline.similar import similar
-    from cvi_batch.pipeline.train import train
+    from cvi_batch.evaluation.compare import compare
+    from cvi_batch.evaluation.evaluate import evaluate
+    from cvi_batch.evaluation.similar import similar
+    from cvi_batch.inspection import inspect
+    from cvi_batch.job import run
+    from cvi_batch.scoring.explain import explain
+    from cvi_batch.scoring.forget import forget
+    from cvi_batch.scoring.score import score
+    from cvi_batch.training.draw import draw
+    from cvi_batch.training.extract import extract
+    from cvi_batch.training.train import train
 
 __version__ = "0.2.0"
 __all__ = [
@@ -38,10 +38,24 @@ __all__ = [
 ]
 
 
+_MODULES = {
+    "Remote": "cluster.connect",
+    "compare": "evaluation.compare",
+    "draw": "training.draw",
+    "evaluate": "evaluation.evaluate",
+    "explain": "scoring.explain",
+    "extract": "training.extract",
+    "forget": "scoring.forget",
+    "inspect": "inspection",
+    "run": "job",
+    "score": "scoring.score",
+    "similar": "evaluation.similar",
+    "train": "training.train",
+}
+
+
 def __getattr__(name: str) -> Any:
     """Commands are imported on first use, so that `--help` is instant."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(name)
-    return getattr(
-        import_module("cvi_batch.cluster.connect" if name == "Remote" else f"cvi_batch.pipeline.{name}"), name
-    )
+    return getattr(import_module(f"cvi_batch.{_MODULES[name]}"), name)

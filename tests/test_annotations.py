@@ -9,8 +9,8 @@ from sklearn.metrics import cohen_kappa_score
 import cvi_batch
 from cvi_batch import InputError
 from cvi_batch.imaging.grid import Grid
-from cvi_batch.imaging.runs import from_coco_runs
-from cvi_batch.learning.raters import agreement, merge, pair_counts
+from cvi_batch.sources.runs import from_coco_runs
+from cvi_batch.training.raters import agreement, merge, pair_counts
 from tests.helpers import encode, folder_of, leg, with_orientation
 
 LESION = np.zeros((700, 250), np.uint8)

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cvi_batch.cli import app
-from cvi_batch.pipeline.run import read_job
+from cvi_batch.job import read_job
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.model import load_model
 from tests.helpers import folder_of, scores, uploads

@@ -20,7 +20,7 @@ from tests.helpers import folder_of, grades, jpeg, states, uploads, wait_until
 
 POISON = """
 import os, signal, time
-from cvi_batch.pipeline import photos
+from cvi_batch.sources import reading as photos
 
 def decode(data, *arguments, real=photos.decode):
     if data.endswith(b"crash"):

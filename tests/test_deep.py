@@ -8,13 +8,13 @@ from sklearn.svm import LinearSVC
 
 import cvi_batch
 from cvi_batch.clinical import NORMAL, RETICULAR, ULCER
-from cvi_batch.imaging.frame import Framing, frame, small_mask
 from cvi_batch.imaging.photo import Annotation
 from cvi_batch.learning.arrays import softmax
-from cvi_batch.learning.network import fit_network, given_shares, gradients, logits
-from cvi_batch.learning.ordinal import cascade_probabilities, fit_cascade
 from cvi_batch.methods import cvi
 from cvi_batch.methods.deep_semantic import DeepSemantic
+from cvi_batch.methods.deep_semantic.frame import Framing, frame, small_mask
+from cvi_batch.methods.deep_semantic.network import fit_network, given_shares, gradients, logits
+from cvi_batch.methods.deep_semantic.ordinal import cascade_probabilities, fit_cascade
 from cvi_batch.methods.deep_semantic.pooled_concepts import pool
 from cvi_batch.synthetic.camera import shoot
 from cvi_batch.synthetic.scene import Scene

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from cvi_batch.cli import app
-from cvi_batch.pipeline.run import read_job
+from cvi_batch.job import read_job
 from tests.helpers import folder_of, uploads
 from tests.test_cli import cli
 

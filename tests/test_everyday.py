@@ -12,9 +12,9 @@ import cvi_batch
 from cvi_batch.clinical import ULCER
 from cvi_batch.errors import Rejected
 from cvi_batch.features.backbone import WIDTH
-from cvi_batch.imaging.frame import Framing, frame, small_mask
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.methods.deep_semantic import seeing
+from cvi_batch.methods.deep_semantic.frame import Framing, frame, small_mask
 from cvi_batch.storage.model import load_model
 from cvi_batch.synthetic import skin
 from cvi_batch.synthetic.backdrops import backdrop

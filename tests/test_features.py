@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks import baseline
-from cvi_batch.features import colour, edges, glcm, gradient, lbp, sift
+from cvi_batch.features import glcm, sift
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
-from cvi_batch.methods.semantic import FEATURES, Semantic
+from cvi_batch.methods.semantic import colour, edges, gradient, lbp
+from cvi_batch.methods.semantic.method import FEATURES, Semantic
 from tests.helpers import leg
 
 # SIFT descriptors are bytes. One that rounds the other way moves a 15 px patch's mean by 1/144, and its

@@ -7,7 +7,7 @@ from sklearn.datasets import make_classification
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from cvi_batch.learning import metrics
+from cvi_batch.evaluation import metrics
 from cvi_batch.learning.classifier import Classifier, probabilities
 from cvi_batch.learning.selection import HighOrderSelector, forward_search, memberships
 from cvi_batch.learning.splits import assign_folds, link

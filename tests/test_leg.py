@@ -4,11 +4,11 @@ import pytest
 
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.canvas import place
-from cvi_batch.imaging.colour import grey_world
 from cvi_batch.imaging.grid import Grid
 from cvi_batch.imaging.leg import leg_mask
 from cvi_batch.imaging.photo import Annotation, Photo
 from cvi_batch.methods.semantic import Semantic
+from cvi_batch.methods.semantic.grey_world import grey_world
 from tests.helpers import leg
 
 

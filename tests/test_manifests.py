@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from cvi_batch import InputError
-from cvi_batch.storage.items import Listing
-from cvi_batch.storage.labels import LabelColumns
-from cvi_batch.storage.sources import list_labelled
+from cvi_batch.sources.items import Listing
+from cvi_batch.sources.labels import LabelColumns
+from cvi_batch.sources.listing import list_labelled
 from tests.helpers import folder_of
 
 HEADER = ["id", "path", "label", "patient"]

@@ -13,11 +13,15 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import library, vlfeat
-from cvi_batch.features import blobworld, blocks, descriptors, sift
-from cvi_batch.features.detectors import detect
-from cvi_batch.features.mixture import fit_mixture
-from cvi_batch.learning import encodings, forest, grassmann, medoids, neighbours
+from cvi_batch.features import sift
+from cvi_batch.learning import medoids
 from cvi_batch.learning.targets import Targets, all_classes
+from cvi_batch.methods.fisher import descriptors, encodings
+from cvi_batch.methods.fisher.detectors import detect
+from cvi_batch.methods.lrpm import blobworld
+from cvi_batch.methods.lrpm.mixture import fit_mixture
+from cvi_batch.methods.subspace import forest, grassmann
+from cvi_batch.methods.symbolic import blocks, neighbours
 from tests.helpers import need
 
 RNG = np.random.default_rng(0)

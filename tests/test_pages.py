@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 import cvi_batch
 from cvi_batch.report.pages import render
-from cvi_batch.report.worklist import MOST_ENTRIES, worklist
+from cvi_batch.review.worklist import MOST_ENTRIES, worklist
 from tests.helpers import QUICK, folder_of, jpeg, need, read_csv, uploads
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&.jpg"

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import cvi_batch
-from cvi_batch.storage.items import Listing
-from cvi_batch.storage.labels import LabelColumns
-from cvi_batch.storage.sources import list_labelled
+from cvi_batch.sources.items import Listing
+from cvi_batch.sources.labels import LabelColumns
+from cvi_batch.sources.listing import list_labelled
 from tests.helpers import scores
 
 

@@ -16,7 +16,7 @@ from distributed.comm import connect
 
 import cvi_batch
 from cvi_batch import InputError, Remote, Unavailable
-from cvi_batch.pipeline.readiness import Readiness
+from cvi_batch.storage.readiness import Readiness
 from tests.helpers import folder_of, free_port, grades, jpeg, need, uploads, wait_until
 
 MAKE = Path(__file__).parents[1] / "deploy/make-certificates.sh"

@@ -8,7 +8,7 @@ import cvi_batch
 from cvi_batch import InputError
 from cvi_batch.clinical import NORMAL, PIGMENTATION, RETICULAR, SEVERITIES, SEVERITY_OF, ULCER, VARICOSE, Surface
 from cvi_batch.methods.deep_semantic.views import STORIES, leg_views
-from cvi_batch.storage.people import PeopleFolder
+from cvi_batch.sources.people import PeopleFolder
 from cvi_batch.synthetic.camera import shoot
 from cvi_batch.synthetic.clothes import MOST_HIDDEN, dress
 from cvi_batch.synthetic.ink import tattoo

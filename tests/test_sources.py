@@ -7,7 +7,8 @@ import pytest
 
 import cvi_batch
 from cvi_batch import InputError
-from cvi_batch.storage import archives, files
+from cvi_batch.sources import archives
+from cvi_batch.storage import files
 from tests.helpers import QUICK, folder_of, grades, jpeg, read_csv, scores, states, tarred, uploads, zipped
 
 PHOTOS = {f"ward/{name}": data for name, data in uploads(5).items()}

@@ -3,8 +3,6 @@
 import cv2
 import dask.bag  # noqa: F401
 
-import cvi_batch.pipeline.extract
-import cvi_batch.pipeline.score  # noqa: F401
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.methods.semantic import Semantic
 from tests.helpers import leg

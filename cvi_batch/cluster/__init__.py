@@ -1,1 +1,1 @@
-"""Connecting and fanning out: the only code that schedules on Dask."""
+"""Dask bags, and where they run. This is the only code that schedules work, and it knows nothing about photos."""

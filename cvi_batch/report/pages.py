@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cvi_batch.report.overlay import COLOURS, WORDS
-from cvi_batch.report.worklist import URGENCIES
+from cvi_batch.review.worklist import URGENCIES
 
 
 def _probabilities(row: Mapping[str, Any]) -> list[tuple[str, float]]:

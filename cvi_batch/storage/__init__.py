@@ -1,1 +1,1 @@
-"""Sources, labels, the feature store, results and the model file."""
+"""What we write: stores, model files and folders of scores."""

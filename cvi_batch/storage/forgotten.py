@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Self
 
 from cvi_batch.errors import InputError
+from cvi_batch.sources.items import digest
 from cvi_batch.storage import files
-from cvi_batch.storage.items import digest
 
 
 def patient_mark(patient: str) -> int:

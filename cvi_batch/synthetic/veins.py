@@ -1,6 +1,5 @@
 """Veins drawn onto a leg, as plain as those in a close-up. Without them, a model takes such veins for a wound."""
 
-
 import numpy as np
 
 from cvi_batch.clinical import NORMAL, RETICULAR, VARICOSE

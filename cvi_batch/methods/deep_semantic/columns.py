@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvi_batch.features import relative_colour
 from cvi_batch.features.backbone import WIDTH
 from cvi_batch.methods.base import Description, Layout
+from cvi_batch.methods.deep_semantic import relative_colour
 
 HAND_MADE = (*relative_colour.NAMES, "position_y")
 TOKENS = slice(-len(HAND_MADE))  # of a patch's inputs

@@ -9,13 +9,13 @@ from pydantic import Field
 from cvi_batch.clinical import CONCEPTS, LegThresholds
 from cvi_batch.features.backbone import PATCH, Backbone
 from cvi_batch.features.weights import load_backbone, read_weights
-from cvi_batch.imaging.frame import Frame, Framing, frame, whole_frame
 from cvi_batch.imaging.leg import exact_mask
 from cvi_batch.imaging.photo import Annotation, Photo, resize, resize_marks
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.methods.base import FIT, Description, Layout, Method, OneOrMore, View
 from cvi_batch.methods.deep_semantic import columns, finder_training, seeing
 from cvi_batch.methods.deep_semantic.finder import Finder, Found
+from cvi_batch.methods.deep_semantic.frame import Frame, Framing, frame, whole_frame
 from cvi_batch.methods.deep_semantic.views import leg_views
 from cvi_batch.synthetic.scene import Scene
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from cvi_batch.clinical import LEG, Surface
 from cvi_batch.features.backbone import PATCH, WIDTH, Backbone
-from cvi_batch.imaging.frame import cells_for, small_mask
 from cvi_batch.imaging.photo import resize
 from cvi_batch.learning.arrays import Arrays, softmax
-from cvi_batch.learning.network import logits
+from cvi_batch.methods.deep_semantic.frame import cells_for, small_mask
+from cvi_batch.methods.deep_semantic.network import logits
 
 ROUGH_LEVEL = 0.35  # a coarse cell with this much of an exact mask is leg
 

@@ -8,13 +8,13 @@ import numpy as np
 from cvi_batch.clinical import LEG, Surface
 from cvi_batch.errors import InputError
 from cvi_batch.features.backbone import WIDTH, Backbone
-from cvi_batch.imaging.frame import Framing, cells_for, frame
 from cvi_batch.imaging.grid import coverage
 from cvi_batch.imaging.photo import resize
 from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.network import fit_network, given_shares
 from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.deep_semantic.finder import ROUGH_LEVEL, Finder, fingerprint
+from cvi_batch.methods.deep_semantic.frame import Framing, cells_for, frame
+from cvi_batch.methods.deep_semantic.network import fit_network, given_shares
 from cvi_batch.synthetic import skin, subjects
 from cvi_batch.synthetic.camera import shoot
 from cvi_batch.synthetic.clothes import dress

@@ -13,7 +13,6 @@ from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.arrays import Arrays
 from cvi_batch.learning.classifier import Classifier, probabilities
 from cvi_batch.learning.novelty import fit_novelty, novelty
-from cvi_batch.learning.ordinal import cascade_probabilities
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Svm
 from cvi_batch.methods import cvi
@@ -22,6 +21,7 @@ from cvi_batch.methods.deep_semantic import appearance, patch_concepts, pooled_c
 from cvi_batch.methods.deep_semantic.columns import HAND_MADE, Facts, facts_of
 from cvi_batch.methods.deep_semantic.describer import Describer
 from cvi_batch.methods.deep_semantic.evidence import Evidence, evidence, together
+from cvi_batch.methods.deep_semantic.ordinal import cascade_probabilities
 
 CAUTION = 0.5  # log odds given to severe, since missing it is the worse mistake
 TRUST_IN_VEINS = 0.7  # scales the log odds of moderate, which are too sure on photos from other cameras

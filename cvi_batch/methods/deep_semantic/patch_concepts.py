@@ -6,8 +6,8 @@ import numpy as np
 
 from cvi_batch.clinical import CONCEPTS
 from cvi_batch.learning.arrays import Arrays, softmax
-from cvi_batch.learning.network import fit_network, logits
 from cvi_batch.learning.standardising import Standardiser
+from cvi_batch.methods.deep_semantic.network import fit_network, logits
 
 BACKGROUND = len(CONCEPTS)
 MOST_PATCHES = 100_000

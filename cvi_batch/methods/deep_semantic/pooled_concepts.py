@@ -8,7 +8,7 @@ import numpy as np
 
 from cvi_batch.clinical import RETICULAR, ULCER
 from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.ordinal import fit_cascade
+from cvi_batch.methods.deep_semantic.ordinal import fit_cascade
 
 TOPS = (3, 12, 40)
 POOLS = (*(f"top{k}" for k in TOPS), *(f"top{k}_odds" for k in TOPS), "extent")

@@ -10,15 +10,15 @@ from cvi_batch.clinical import LEG, LegThresholds, Surface
 from cvi_batch.errors import Rejected
 from cvi_batch.features.backbone import Backbone
 from cvi_batch.features.context import context
-from cvi_batch.features.relative_colour import relative_colour
 from cvi_batch.imaging import quality
-from cvi_batch.imaging.frame import Frame
 from cvi_batch.imaging.grid import coverage
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.methods.base import Description, Layout
 from cvi_batch.methods.deep_semantic import triage
 from cvi_batch.methods.deep_semantic.columns import Facts, Patches, surest
 from cvi_batch.methods.deep_semantic.finder import Finder, Found
+from cvi_batch.methods.deep_semantic.frame import Frame
+from cvi_batch.methods.deep_semantic.relative_colour import relative_colour
 
 IN_DOUBT = 0.2  # the least leg share without an exact mask, since only that can say that a patch is background
 # The shares of a patch between which it goes from not counting at all to counting in full:

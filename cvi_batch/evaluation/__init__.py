@@ -1,0 +1,1 @@
+"""Measure and compare: `evaluate`, `compare` and `similar`."""

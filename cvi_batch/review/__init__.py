@@ -1,0 +1,1 @@
+"""What a clinic reads in the morning."""

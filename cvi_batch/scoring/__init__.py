@@ -1,0 +1,1 @@
+"""Grade photos with a finished model: `score`, `explain` and `forget`."""

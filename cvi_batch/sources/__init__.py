@@ -1,0 +1,1 @@
+"""What comes in: folders, archives, manifests and annotations, and the reading of their photos."""

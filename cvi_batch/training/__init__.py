@@ -1,0 +1,1 @@
+"""Make a model: `draw`, `extract` and `train`."""
