@@ -9,13 +9,13 @@ from skimage import data
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from benchmarks import library, vlfeat
 from cvi_batch.features import sift
 from cvi_batch.imaging.photo import Photo
-from cvi_batch.learning.projection import fit_pca, projected
+from cvi_batch.learning.projection import fit_pca
 from cvi_batch.methods.fisher import Fisher, descriptors, encodings
 from cvi_batch.methods.lrpm import Lrpm, blobworld
 from cvi_batch.methods.symbolic import Symbolic
+from tests.oracles import library, vlfeat
 
 
 def seconds(work, times=3):
@@ -67,18 +67,16 @@ def main():
     for descriptor in ("daisy", "sift"):
         method = Fisher(descriptor=descriptor)
         x = (description := method.describe(large)).features[description.kept].astype(np.float32)
-        arrays = {
-            "pca": (pca := fit_pca(x, 48, True)),
-            "codebook": encodings.fit_codebook(projected(pca, x), 64, "fisher", 0),
-        }
-        both = seconds(lambda m=method, a=arrays: m.vector(a, m.describe(large)))
+        pca = fit_pca(x, 48, True)
+        codebook = encodings.fit_codebook(pca(x), 64, "fisher", 0)
+        both = seconds(lambda m=method, p=pca, c=codebook: m.vector(p, c, m.describe(large)))
         print(f"{descriptor}: describe and encode {both:.3f} s")
-    z, places = projected(pca, x), np.zeros((len(x), 2))
+    z, places = pca(x), np.zeros((len(x), 2))
     row(
         "Fisher vector",
-        lambda: encodings.encode(arrays["codebook"], [(z, places)], "fisher", 1),
+        lambda: encodings.encode(codebook, [(z, places)], "fisher", 1),
         "VLFeat",
-        lambda: vlfeat.fisher(z, arrays["codebook"]),
+        lambda: vlfeat.fisher(z, codebook),
     )
 
 

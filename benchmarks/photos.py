@@ -1,16 +1,23 @@
 """Inputs for the speed benchmarks: legs in composed scenes, at a phone's size and file weight."""
 
+import io
 import os
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.leg import leg_mask
 from cvi_batch.synthetic.camera import shoot
 from cvi_batch.synthetic.drawing import draw_leg
 from cvi_batch.synthetic.scene import Scene
+
+
+def encode(pixels, format="JPEG", **options):
+    Image.fromarray(pixels).save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
 
 
 def legs(count, seed):

@@ -5,22 +5,22 @@ import time
 
 import cv2
 import numpy as np
-import xarray
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baseline
+import cvi_batch
 from cvi_batch.imaging.decode import decode
-from cvi_batch.sources.items import Listing
-from cvi_batch.sources.listing import list_photos
+from cvi_batch.sources.entries import Listing, Source
+from cvi_batch.sources.listing import entries_of
 from cvi_batch.storage.model import load_model
+from tests.oracles import baseline
 
 
 def baseline_models(store):
     """SVCs fitted on the store's labelled patches, so that they have a real number of support vectors."""
-    data = xarray.open_zarr(store, consolidated=False)
+    data = cvi_batch.open_store(store)
     features, concept = data.features.values, data.concept.values
     concept_models = [
         make_pipeline(StandardScaler(), SVC(kernel="poly", degree=2, coef0=1, C=0.5)).fit(
@@ -30,7 +30,7 @@ def baseline_models(store):
     ]
     # One prediction of a linear SVC costs the same whatever it was fitted on.
     shares = np.random.default_rng(0).random((len(features), 45))
-    return data.attrs["source"], concept_models, SVC(kernel="linear").fit(shares, data.label.values.tolist())
+    return data.attrs["source"], concept_models, SVC(kernel="linear").fit(shares, data.label.values)
 
 
 def main():
@@ -39,7 +39,7 @@ def main():
     parser.add_argument("--photos", type=int, default=20)
     arguments = parser.parse_args()
     source, *models = baseline_models(arguments.store)
-    model, items = load_model("cvi-semantic"), list(list_photos(Listing(source)).items)
+    model, items = load_model("cvi-semantic"), list(Listing.of(entries_of(Source(source))).items)
     photos = [decode(item.file.read(), 1400) for item in items[:: max(len(items) // arguments.photos, 1)]]
 
     def ours(photo):

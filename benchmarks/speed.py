@@ -29,6 +29,7 @@ from PIL import Image
 import cvi_batch
 from benchmarks import photos
 from benchmarks.measure import CLI, measure
+from benchmarks.photos import encode
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
@@ -36,8 +37,9 @@ from cvi_batch.methods import METHODS
 from cvi_batch.report.overlay import overlay
 from cvi_batch.storage import files
 from cvi_batch.storage.model import load_model
-from cvi_batch.storage.results import Results, write_tables
-from tests.helpers import encode, free_port, leg, wait_until
+from cvi_batch.storage.parquet import write_tables
+from cvi_batch.storage.results import Results
+from cvi_batch.synthetic.drawing import draw_leg
 
 SEED = 31
 
@@ -89,14 +91,16 @@ def cold(options):
 
 @contextmanager
 def s3():
-    port = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     os.environ |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_EC2_METADATA_DISABLED": "true"}
     os.environ |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
-            files.remote("s3://photos")[0].mkdir("photos")
+            while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", port)):
+                time.sleep(0.05)
+            files.locate("s3://photos")[0].mkdir("photos")
             yield "s3://photos/in"
         finally:
             server.kill()
@@ -152,7 +156,7 @@ def methods(options):
 
 def scale(options):
     """On tiny photos that are soon rejected, so that any cost that grows with the night stands out."""
-    tiny, semantic = [encode(leg().pixels[::8, ::8].copy())], ("--model", "cvi-semantic")
+    tiny, semantic = [encode(draw_leg(1, SEED).pixels[::8, ::8].copy(), quality=95)], ("--model", "cvi-semantic")
     each = {}
     for count in (10_000, 100_000):
         cost = score(photos.fill(Path(f"tiny{count}"), tiny, count, ".jpg"), *semantic)
@@ -160,11 +164,11 @@ def scale(options):
         print(f"{count} small photos: {cost}; {each[count] * 1e3:.2f} ms each.", flush=True)
     # Add the rows of 900,000 photos that have since left the folder.
     results = Results(str(Path("out").resolve()))
-    (schema, about), rows = results.about(), pa.concat_tables(results.current())
+    header, rows = results.header(), pa.concat_tables(results.current())
     copies = (_renamed(rows, n) for n in range(10))
-    write_tables(results.snapshot, schema, copies, **about)
+    write_tables(results.snapshot, header.schema, copies, last_part=header.last_part, inputs=header.inputs)
     for n in range(100):
-        Path(f"tiny100000/new{n}.jpg").write_bytes(encode(leg(n % 5 + 1).pixels))
+        Path(f"tiny100000/new{n}.jpg").write_bytes(encode(draw_leg(n % 5 + 1, SEED).pixels, quality=95))
     print(
         f"100 new photos, after 1,000,000 rows: {measure(*CLI, 'score', 'tiny100000', '--out', 'out', *semantic)}",
         flush=True,

@@ -10,7 +10,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 from PIL import Image
 
-from benchmarks.uploads import count
 from cvi_batch.errors import Rejected
 from cvi_batch.evaluation.folds import make_splits
 from cvi_batch.imaging.decode import decode
@@ -19,6 +18,7 @@ from cvi_batch.imaging.photo import Photo
 from cvi_batch.storage.samples import prepare
 from cvi_batch.storage.store import Store
 from cvi_batch.synthetic.backdrops import backdrop
+from tests.oracles.uploads import count
 
 
 def changes(photo, rng):
@@ -41,20 +41,20 @@ def held_out_stability(url, fold, seed):
     cv2.setNumThreads(1)
     store = Store(url)
     method, samples = prepare(store, {})
-    method, photos = method.using(encoder=store.encoder()), samples[samples.views == 0]
-    test = make_splits(photos, store.table["image"][photos.rows], 1, 3, seed)[fold].test
-    arrays = method.fit(samples[~np.isin(samples.groups, samples.groups[np.isin(samples.rows, test)])], seed)
+    photos, images = samples.photos(), store.dataset.image.values
+    test = make_splits(photos, images[photos.rows], 1, 3, seed)[fold].test
+    fitted = method.fit(samples[~np.isin(samples.groups, samples.groups[np.isin(samples.rows, test)])], seed)
 
     def label(pixels):
         try:
-            _, prediction = method.grade(arrays, Photo(np.ascontiguousarray(pixels, np.uint8)), samples.classes)
+            _, prediction = method.grade(fitted, Photo(np.ascontiguousarray(pixels, np.uint8)), samples.classes)
         except Rejected:
             return None
         return prediction.probabilities.argmax()
 
     rows = []
     for row in test:
-        photo = decode(Path(store.attributes["source"], store.table["image"][row]).read_bytes(), 1024)
+        photo = decode(Path(store.source, images[row]).read_bytes(), 1024)
         first = label(photo.pixels)
         for name, pixels in changes(photo, np.random.default_rng([seed, row])):
             rows.append((name, first is not None and label(pixels) == first))

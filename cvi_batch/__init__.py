@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cvi_batch.errors import InputError, Unavailable
+from cvi_batch.version import VERSION
 
 if TYPE_CHECKING:
     from cvi_batch.cluster.connect import Remote
@@ -15,11 +16,12 @@ if TYPE_CHECKING:
     from cvi_batch.scoring.explain import explain
     from cvi_batch.scoring.forget import forget
     from cvi_batch.scoring.score import score
+    from cvi_batch.storage.store import open_store
     from cvi_batch.training.draw import draw
     from cvi_batch.training.extract import extract
     from cvi_batch.training.train import train
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = [
     "InputError",
     "Remote",
@@ -31,6 +33,7 @@ __all__ = [
     "extract",
     "forget",
     "inspect",
+    "open_store",
     "run",
     "score",
     "similar",
@@ -47,6 +50,7 @@ _MODULES = {
     "extract": "training.extract",
     "forget": "scoring.forget",
     "inspect": "inspection",
+    "open_store": "storage.store",
     "run": "job",
     "score": "scoring.score",
     "similar": "evaluation.similar",

@@ -50,7 +50,8 @@ def _version(wanted: bool) -> None:
 def main(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Grade chronic venous insufficiency from leg photos. This is triage support, not a diagnosis."""
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(None if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s"))
+    if not sys.stderr.isatty():
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log = logging.getLogger("cvi_batch")
     log.handlers = [handler]
     log.setLevel(logging.INFO)
@@ -87,7 +88,8 @@ def _call(command: str, arguments: dict[str, Any]) -> Any:
     except (InputError, Unavailable) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else TRY_LATER) from None
-    if not all(getattr(step, "complete", True) for step in (result.values() if command == "run" else [result])):
+    steps = result.values() if command == "run" else [result]
+    if not all(getattr(step, "complete", True) for step in steps):
         raise typer.Exit(INCOMPLETE)
     return result
 

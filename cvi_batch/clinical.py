@@ -1,14 +1,44 @@
-"""The clinic's words and rules: what a photo can show, how it is graded, and when a person should look."""
+"""The clinic's words: what a photo can show, what became of it, how soon to read it, and whose it is."""
 
 from enum import IntEnum, StrEnum
-from typing import Annotated, NamedTuple
+from typing import Self
+from unicodedata import normalize
 
-from pydantic import BaseModel, ConfigDict, Field
-
-CONCEPTS = ("normal", "reticular", "varicose", "pigmentation", "ulcer")
-NORMAL, RETICULAR, VARICOSE, PIGMENTATION, ULCER = range(5)
 SEVERITIES = ("mild", "moderate", "severe")
-SEVERITY_OF = ("mild", "mild", "moderate", "severe", "severe")  # for each concept
+UNMARKED = 0  # the mark of a pixel or patch that nobody has labelled
+
+
+class Concept(IntEnum):
+    """What a patch of leg skin shows, mildest first. The value is its column in a table of probabilities."""
+
+    NORMAL = 0
+    RETICULAR = 1
+    VARICOSE = 2
+    PIGMENTATION = 3
+    ULCER = 4
+
+    @classmethod
+    def of_mark(cls, mark: int) -> Self:
+        return cls(int(mark) - 1)
+
+    @property
+    def mark(self) -> int:
+        """Its number in patch labels, where 0 is `UNMARKED`."""
+        return self + 1
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+    @property
+    def severity(self) -> str:
+        """Of a leg on which this is the worst finding."""
+        if self >= Concept.PIGMENTATION:
+            return "severe"
+        return "moderate" if self is Concept.VARICOSE else "mild"
+
+
+CONCEPTS = tuple(concept.word for concept in Concept)
 
 
 class Surface(IntEnum):
@@ -27,24 +57,100 @@ class Surface(IntEnum):
 LEG = [Surface.LEG_SKIN, Surface.DRESSING, Surface.INK]
 
 
-class Reason(NamedTuple):
-    """Why a photo is not simply `scored`: a stable code, and the same in words."""
+class Status(StrEnum):
+    """What became of a photo."""
 
-    code: str
-    message: str
+    SCORED = "scored"
+    REVIEW = "review"  # graded, but a person should look
+    DESCRIBED = "described"  # its features are in a store
+    REJECTED = "rejected"  # this file cannot be used
+    FAILED = "failed"  # no fault of the file's, so the next run tries again
 
 
-POSSIBLE_ULCER = Reason("possible_ulcer", "There may be an ulcer, although the grade is not severe.")
-POSSIBLY_SEVERE = Reason("possibly_severe", "There may be skin damage, which would make the grade severe.")
-CLOSE_CALL = Reason("close_call", "Two grades are nearly as likely as each other.")
-UNFAMILIAR = Reason("unfamiliar", "The photo is unlike those that the model learned from.")
-BANDAGED = Reason("bandaged", "A bandage, dressing or stocking may be hiding part of the leg.")
-TATTOO = Reason("tattoo", "Tattoo ink may be hiding a wound or a change in the skin.")
-DARKER_SKIN = Reason(
-    "darker_skin", "On darker skin, or in dim light, the model cannot tell pigmentation from skin tone."
-)
-NO_LEG = Reason("no_leg", "No leg was found. Photograph the bare leg from knee to foot.")
-COVERED_LEG = Reason("covered_leg", "The leg is covered. Uncover it from knee to foot, and take the photo again.")
+GRADED = (Status.SCORED, Status.REVIEW)
+
+
+class Reason(StrEnum):
+    """Why a photo is not simply `scored` or `described`. The values are stable codes."""
+
+    # For review.
+    POSSIBLE_ULCER = "possible_ulcer"
+    POSSIBLY_SEVERE = "possibly_severe"
+    CLOSE_CALL = "close_call"
+    UNFAMILIAR = "unfamiliar"
+    BANDAGED = "bandaged"
+    TATTOO = "tattoo"
+    DARKER_SKIN = "darker_skin"
+
+    # Rejected for what the photo shows.
+    NO_LEG = "no_leg"
+    COVERED_LEG = "covered_leg"
+    TOO_DARK = "too_dark"
+    TOO_SMALL = "too_small"
+    TOO_BLURRED = "too_blurred"
+    BUSY_BACKGROUND = "busy_background"
+    SEVERAL_SHAPES = "several_shapes"
+    FEATURELESS = "featureless"
+
+    # Rejected for the file, or for what came with it.
+    EMPTY = "empty"
+    NOT_AN_IMAGE = "not_an_image"
+    DAMAGED = "damaged"
+    TOO_LARGE = "too_large"
+    TOO_SLOW = "too_slow"
+    NESTED_ARCHIVE = "nested_archive"
+    ENCRYPTED = "encrypted"
+    LINK = "link"
+    UNSUPPORTED = "unsupported"
+    BAD_MASK = "bad_mask"
+    BAD_LABELS = "bad_labels"
+    FORGOTTEN = "forgotten"
+
+    # Failed.
+    UNREADABLE = "unreadable"
+    BAD_ARCHIVE = "bad_archive"
+    CRASHED = "crashed"
+    ERROR = "error"
+    NEEDS_EXTRA = "needs_extra"
+
+    @property
+    def status(self) -> Status:
+        if self in _FOR_REVIEW:
+            return Status.REVIEW
+        return Status.FAILED if self in _FAILURES else Status.REJECTED
+
+    @property
+    def message(self) -> str:
+        """The usual words. A reason whose words depend on the case has none."""
+        return _FOR_REVIEW.get(self) or _USUAL_WORDS.get(self, "")
+
+
+_FOR_REVIEW = {
+    Reason.POSSIBLE_ULCER: "There may be an ulcer, although the grade is not severe.",
+    Reason.POSSIBLY_SEVERE: "There may be skin damage, which would make the grade severe.",
+    Reason.CLOSE_CALL: "Two grades are nearly as likely as each other.",
+    Reason.UNFAMILIAR: "The photo is unlike those that the model learned from.",
+    Reason.BANDAGED: "A bandage, dressing or stocking may be hiding part of the leg.",
+    Reason.TATTOO: "Tattoo ink may be hiding a wound or a change in the skin.",
+    Reason.DARKER_SKIN: "On darker skin, or in dim light, the model cannot tell pigmentation from skin tone.",
+}
+_FAILURES = (Reason.UNREADABLE, Reason.BAD_ARCHIVE, Reason.CRASHED, Reason.ERROR, Reason.NEEDS_EXTRA)
+_USUAL_WORDS = {
+    Reason.NO_LEG: "No leg was found. Photograph the bare leg from knee to foot.",
+    Reason.COVERED_LEG: "The leg is covered. Uncover it from knee to foot, and take the photo again.",
+    Reason.TOO_DARK: "The photo is too dark. Take it again in good light.",
+    Reason.TOO_SMALL: "The leg is too small in the photo. Move closer, or send the original.",
+    Reason.TOO_BLURRED: "The photo is too blurred. Hold the camera still, and tap the leg to focus.",
+    Reason.BUSY_BACKGROUND: "The leg cannot be told from its background. Use a plain one.",
+    Reason.SEVERAL_SHAPES: "More than one leg or object is in view. Photograph one leg alone.",
+    Reason.FEATURELESS: "No interest point was found in the image.",
+    Reason.EMPTY: "The file is empty. Send it again.",
+    Reason.NOT_AN_IMAGE: "The file is not a photo in a known format.",
+    Reason.NESTED_ARCHIVE: "An archive inside an archive is not opened. Send it by itself.",
+    Reason.ENCRYPTED: "The file needs a password. Send it without one.",
+    Reason.LINK: "The archive holds only a link to this file, not its content.",
+    Reason.CRASHED: "Reading this file stopped the worker process.",
+}
 
 
 class Urgency(StrEnum):
@@ -58,81 +164,35 @@ class Urgency(StrEnum):
     MILD = "mild"
 
 
-def urgency(status: str, reason: str | None, label: str | None, band: str | None) -> Urgency | None:
+def urgency(status: Status, reason: Reason | None, label: str | None, band: str | None) -> Urgency | None:
     """The urgency of a row of scores. A `scored` row whose label is no severity has none.
 
     Ulcer evidence is the band of a severe leg, and the reason of any other, so it comes first whatever the grade.
     """
-    if band == "ulcer" or reason == POSSIBLE_ULCER.code:
+    if band == Concept.ULCER.word or reason == Reason.POSSIBLE_ULCER:
         return Urgency.ULCER
     if label == "severe":
         return Urgency.SEVERE
-    if status == "rejected":
+    if status == Status.REJECTED:
         return Urgency.RETAKE
-    if status != "scored":
+    if status != Status.SCORED:
         return Urgency.REVIEW
     return Urgency(label) if label in SEVERITIES else None
 
 
-Share = Annotated[float, Field(ge=0, le=1)]
+def patient_key(patient: str) -> str:
+    """Who a patient is: two ids name one person exactly when their keys are equal. No id gives an empty key."""
+    return _folded(patient)
 
 
-class Thresholds(BaseModel):
-    """When a grade goes to review. Every model file holds its own."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
-
-    possibly_severe: Share = 0.25
-    """A milder grade goes to review when `p_severe` is over this."""
-    close_call: Share = 0.15
-    """A grade goes to review when the next likeliest is within this of it."""
+def leg_key(patient: str, side: str) -> tuple[str, str] | None:
+    """Which leg a photo shows, if both its patient and its side are known."""
+    if not (patient_key(patient) and _folded(side)):
+        return None
+    side = _folded(side).strip(".")
+    abbreviations = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
+    return patient_key(patient), abbreviations.get(side, side)
 
 
-class UlcerThresholds(Thresholds):
-    """Those of a method that looks for ulcers patch by patch."""
-
-    ulcer: Share = 0.75
-    """There is ulcer evidence when the strongest patches have over this probability of ulcer."""
-    ulcer_patches: int = Field(2, ge=1)
-    """How many patches that takes: by their mean in `deep-semantic`, and for each scale in `semantic`."""
-
-
-class LegThresholds(UlcerThresholds):
-    """Those of a method that also finds the leg. Likeness is a cosine with the nearest training legs."""
-
-    severe_under_mild: Share = 0.1
-    """A mild grade goes to review as `possibly_severe` already when `p_severe` is over this."""
-    settled: Share = 0.88
-    """A photo gets a second look when no grade is as likely as this."""
-    ulcer_margin: Share = 0.06
-    """It also gets one when its strongest patches are within this of the `ulcer` threshold."""
-    likeness: Share = 0.66
-    """With less likeness than this, the photo is `no_leg`."""
-    likeness_of_close_up: Share = 0.57
-    """The same, for a close-up. A wound is unlike the training legs, but the skin around it leaves no doubt."""
-    close_up: Share = 0.9
-    """A photo counts as a close-up when its surest patches are leg skin with over this probability."""
-    filling: Share = 0.6
-    """It also counts as one when the leg fills over this share of it."""
-    familiar: Share = 0.68
-    """With less likeness than this, a grade is `unfamiliar`."""
-    doubtful_skin: Share = 0.5
-    """A grade is also `unfamiliar` when over this share of the skin in view may be a hand, arm or face."""
-    bare: Share = 0.2
-    """And when less than this share of the patches on and beside the leg counts as leg skin."""
-    smallest_leg: Share = 0.02
-    """A leg that fills less of the photo than this is not found."""
-    smallest_covered_leg: Share = 0.08
-    """With no bare leg, the photo is `covered_leg` if legwear and shoes fill this much of it, and else `no_leg`."""
-    other_skin: Share = 0.7
-    """When over this share of the skin in view is a hand, arm or face, the photo is `no_leg`."""
-    covered: Share = 0.75
-    """When over this share of the legs is under clothing, the photo is `covered_leg`."""
-    bandaged: Share = 0.04
-    """When over this share of the leg is under a dressing, the grade is `bandaged`."""
-    inked: Share = 0.05
-    """When over this share of the leg is ink, the grade goes to review as `tattoo`."""
-    darker_skin: float = 0
-    """Skin whose individual typology angle is below this, in degrees, counts as darker."""
-    severe_on_darker_skin: Share = 0.1
-    """On darker skin, a grade with no ulcer evidence goes to review when `p_severe` is over this."""
+def _folded(text: str) -> str:
+    return normalize("NFKC", text).casefold().strip()

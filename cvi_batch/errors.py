@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from cvi_batch.clinical import Reason
+
+MOST_PROBLEMS = 1000  # that one error lists
+
 
 class InputError(Exception):
     """Bad arguments, job file, source, store or model."""
@@ -13,12 +17,12 @@ class Unavailable(Exception):
 
 
 class Rejected(Exception):
-    """This file cannot be graded. `reason` is a stable code, and `message` says it in words."""
+    """This file cannot be graded. Without a `message`, the reason's usual words say why."""
 
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(reason, message)
+    def __init__(self, reason: Reason, message: str = "") -> None:
         self.reason = reason
-        self.message = message
+        self.message = message or reason.message
+        super().__init__(self.reason, self.message)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
@@ -30,5 +34,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 def problems_in(name: str, problems: Sequence[str]) -> InputError:
     """One error for all of a file's problems, so that they can be mended in one go."""
-    more = [f"and {len(problems) - 1000} more"] if len(problems) > 1000 else []
-    return InputError("\n  ".join([f"{name} cannot be used:", *problems[:1000], *more]))
+    lines = [f"{name} cannot be used:", *problems[:MOST_PROBLEMS]]
+    if len(problems) > MOST_PROBLEMS:
+        lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
+    return InputError("\n  ".join(lines))

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,16 +20,15 @@ from pydantic import (
 )
 
 import cvi_batch
-from cvi_batch.cluster.connect import Remote, Scheduler
+from cvi_batch.cluster.connect import Remote, Scheduler, is_this_machine
 from cvi_batch.errors import InputError, Unavailable, unknown
 from cvi_batch.limits import make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
-from cvi_batch.sources.tables import decoded
 from cvi_batch.storage.files import PathLike
 from cvi_batch.storage.model import BUNDLED
 
+# The figures of an evaluation that a model file keeps.
 HEADLINE = ("protocol", "repeats", "folds", "seed", "images", "accuracy", "kappa", "f1_macro", "severe_called_mild")
-
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +37,12 @@ def _expanded(text: str) -> str:
     """With ${VARIABLES} filled in, or ${VARIABLE:-a default}."""
 
     def value(found: re.Match[str]) -> str:
-        if not (given := os.environ.get(found[1]) or found[2]):
-            raise InputError(f"'{text}' needs the environment variable {found[1]}, which is not set.")
+        given = os.environ.get(found["name"]) or found["default"]
+        if not given:
+            raise InputError(f"'{text}' needs the environment variable {found['name']}, which is not set.")
         return given
 
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text.strip())
+    return re.sub(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}", value, text.strip())
 
 
 def _located(path: str, info: ValidationInfo) -> str:
@@ -68,9 +69,10 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown(f"{cls.__name__.lower()} key", key, cls.model_fields)
+        if isinstance(table, dict):
+            for key in table:
+                if key not in cls.model_fields:
+                    raise unknown(f"{cls.__name__.lower()} key", key, cls.model_fields)
         return table
 
     def arguments(self, **defaults: Any) -> dict[str, Any]:
@@ -128,71 +130,111 @@ class Job(Section):
     train: Train | None = None
     score: Annotated[list[Score], BeforeValidator(_as_list)] = []
 
+    @property
+    def only_scores(self) -> bool:
+        return not (self.draw or self.extract or self.evaluate or self.train)
+
 
 def read_job(path: PathLike) -> Job:
     """The whole file is checked before any of it runs."""
     try:
-        table = tomllib.loads("\n".join(decoded(Path(path).read_bytes()).replace("=\xa0", "= ").splitlines()))
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
         job = Job.model_validate(table, context={"folder": Path(path).resolve().parent})
-        if not (job.draw or job.extract or job.evaluate or job.train or job.score):
-            raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")
-        for limited in filter(None, (job.extract, *job.score)):
-            make_limits(getattr(limited, "limits", None))
-        if job.extract:
-            make_method(job.extract.method, job.extract.settings)
-        for step in filter(None, (job.evaluate, job.train)):
-            if job.extract and not step.store:
-                make_method(job.extract.method, job.extract.settings, step.settings)
-            elif not step.store:
-                raise InputError(f"[{type(step).__name__.lower()}] needs a store, or an [extract] before it.")
+        _check(job)
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(part for part in problem['loc'] if isinstance(part, str))}: {problem['msg']}"
-            for problem in error.errors()
-        )
-        raise InputError(f"{path}: {'; '.join(problems)}") from None
+        raise InputError(f"{path}: {'; '.join(map(_in_words, error.errors()))}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: it is not in UTF-8, as TOML has to be. Save it so.") from None
     except (OSError, ValueError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
     return job
 
 
+def _in_words(problem: Mapping[str, Any]) -> str:
+    keys = [part for part in problem["loc"] if isinstance(part, str)]
+    return f"{'.'.join(keys)}: {problem['msg']}"
+
+
+def _check(job: Job) -> None:
+    """What the types alone cannot."""
+    if job.only_scores and not job.score:
+        raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")
+    for scoring in job.score:
+        make_limits(scoring.limits)
+    if job.extract:
+        make_limits(job.extract.limits)
+        make_method(job.extract.method, job.extract.settings)
+    for name, step in (("evaluate", job.evaluate), ("train", job.train)):
+        if step and not step.store:
+            if not job.extract:
+                raise InputError(f"[{name}] needs a store, or an [extract] before it.")
+            make_method(job.extract.method, job.extract.settings, step.settings)
+
+
 def run(
     job: PathLike, *, dry_run: bool = False, scheduler: "Scheduler | None" = None, workers: int | None = None
 ) -> dict[str, Any]:
-    """Run a job file's steps (draw, extract, evaluate, train, score) and return each one's result.
+    """Run a job file's steps, in the order draw, extract, evaluate, train, score.
 
-    A second `[[score]]` is named "score 2". A dry run is for jobs that only score.
+    Parameters
+    ----------
+    job
+        The TOML file. Each step's keys are the arguments of the function of that name.
+    dry_run
+        As for `score`. It is for jobs that only score.
+    scheduler, workers
+        In place of the file's.
+
+    Returns
+    -------
+    Each step's result, by its name. A second `[[score]]` is named "score 2".
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> job = "score = { source = 'drawn/imagedata/3', out = 'night', model = 'model.safetensors' }"
+    >>> _ = Path("job.toml").write_text(job)
+    >>> cvi_batch.run("job.toml", scheduler="sync")["score"].by_label
+    {'moderate': 4}
     """
-    plan = read_job(job)
-    if dry_run and (plan.draw or plan.extract or plan.evaluate or plan.train):
+    steps = read_job(job)
+    if dry_run and not steps.only_scores:
         raise InputError("Only a job that does nothing but score can be a dry run.")
-    scheduler = scheduler or plan.scheduler
-    if plan.tls and isinstance(scheduler, str) and scheduler not in ("local", "sync"):
-        scheduler = Remote(scheduler, plan.tls)
-    cluster = {"scheduler": scheduler, "workers": plan.workers if workers is None else workers}
-    stored = {"store": plan.extract.store} if plan.extract else {}
+    scheduler = scheduler or steps.scheduler
+    if steps.tls and isinstance(scheduler, str) and not is_this_machine(scheduler):
+        scheduler = Remote(scheduler, steps.tls)
+    cluster = {"scheduler": scheduler, "workers": steps.workers if workers is None else workers}
+    extracted = {"store": steps.extract.store} if steps.extract else {}
+    trained = {"model": steps.train.out} if steps.train else {}
+
     results: dict[str, Any] = {}
-    for drawing in plan.draw:
-        results.setdefault("draw", []).append(cvi_batch.draw(**drawing.arguments()))
-    if plan.extract:
-        results["extract"] = cvi_batch.extract(**plan.extract.arguments(**cluster))
-    if plan.evaluate:
-        results["evaluate"] = cvi_batch.evaluate(**plan.evaluate.arguments(**stored, **cluster))
-    if plan.train:
-        alike = plan.evaluate and (plan.evaluate.store, plan.evaluate.settings) == (
-            plan.train.store,
-            plan.train.settings,
-        )
-        figures = {name: results["evaluate"].get(name) for name in HEADLINE} if alike else None
-        results["train"] = cvi_batch.train(**plan.train.arguments(**stored, figures=figures))
-    trained, errors = {"model": plan.train.out} if plan.train else {}, []
-    for number, step in enumerate(plan.score, 1):
+    if steps.draw:
+        results["draw"] = [cvi_batch.draw(**drawing.arguments()) for drawing in steps.draw]
+    if steps.extract:
+        results["extract"] = cvi_batch.extract(**steps.extract.arguments(**cluster))
+    if steps.evaluate:
+        results["evaluate"] = cvi_batch.evaluate(**steps.evaluate.arguments(**extracted, **cluster))
+    if steps.train:
+        figures = None
+        if steps.evaluate and _fit_alike(steps.evaluate, steps.train):
+            figures = {name: results["evaluate"].get(name) for name in HEADLINE}
+        results["train"] = cvi_batch.train(**steps.train.arguments(**extracted, figures=figures))
+    return results | _score_each(steps.score, dry_run=dry_run, **trained, **cluster)
+
+
+def _fit_alike(evaluation: Evaluate, training: Train) -> bool:
+    """Only then are the evaluation's figures those of the model."""
+    return evaluation.store == training.store and evaluation.settings == training.settings
+
+
+def _score_each(steps: list[Score], **defaults: Any) -> dict[str, Any]:
+    """One missing source must not keep the others waiting, so errors are raised at the end."""
+    results, errors = {}, []
+    for number, step in enumerate(steps, 1):
         try:
-            results[f"score {number}".removesuffix(" 1")] = cvi_batch.score(
-                **step.arguments(dry_run=dry_run, **trained, **cluster)
-            )
-        except (InputError, Unavailable) as error:  # one missing source must not keep the others waiting
-            log.error("Source %d of %d was not scored.", number, len(plan.score))
+            results["score" if number == 1 else f"score {number}"] = cvi_batch.score(**step.arguments(**defaults))
+        except (InputError, Unavailable) as error:
+            log.error("Source %d of %d was not scored.", number, len(steps))
             errors.append(error)
     if errors:
         raise type(errors[0])(" ".join(map(str, errors)))

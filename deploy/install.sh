@@ -9,8 +9,8 @@ prefix=${1:?usage: deploy/install.sh PREFIX}
 mkdir -p "$prefix/backbone"
 HF_HOME="$prefix/download" "$prefix/bin/python" -I -c '
 import sys
-from cvi_batch.features.weights import read_weights
-sys.stdout.buffer.write(read_weights(None))' > "$prefix/backbone/model.safetensors"
+from cvi_batch.features.weights import find_weights
+sys.stdout.buffer.write(find_weights(None).read_bytes())' > "$prefix/backbone/model.safetensors"
 rm -rf "$prefix/download"
 [ -e "$prefix/nightly.toml" ] || cp jobs/nightly.toml "$prefix/nightly.toml"
 chmod -R a+rX "$prefix"

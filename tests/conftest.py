@@ -3,10 +3,17 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 import cvi_batch
 from cvi_batch.features.weights import load_backbone
 from tests.helpers import QUICK, need
+
+# The same examples on every run and every machine, and few enough to be quick.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import csv
 import io
+import logging
 import os
 import socket
 import tarfile
@@ -12,10 +13,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from cvi_batch.cli import app
 from cvi_batch.imaging.decode import TURNS
 from cvi_batch.synthetic.drawing import draw_leg
 
+ROOT = Path(__file__).parents[1]
 QUICK = {"selection": False}
 
 
@@ -23,6 +27,13 @@ def need(present, what):
     """Skip on a bare machine. In CI, where everything is installed, a skip would hide a fault."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def cli(*arguments):
+    try:
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    finally:
+        logging.getLogger("cvi_batch").handlers.clear()
 
 
 @cache

@@ -1,14 +1,13 @@
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 from distributed.cli import dask_scheduler, dask_worker
 
-from tests.helpers import folder_of, need
+from tests.helpers import ROOT, folder_of, need
 
-DEPLOY = Path(__file__).parents[1] / "deploy"
+DEPLOY = ROOT / "deploy"
 
 
 def dask_commands():

@@ -1,17 +1,20 @@
+import doctest
+import inspect
 import re
 import runpy
 import shlex
-from pathlib import Path
+import shutil
 
 import pytest
 import typer
 
+import cvi_batch
+from cvi_batch import methods
 from cvi_batch.cli import app
 from cvi_batch.job import read_job
-from tests.helpers import folder_of, uploads
-from tests.test_cli import cli
+from cvi_batch.learning.selection import HighOrderSelector
+from tests.helpers import QUICK, ROOT, cli, folder_of, scores, uploads
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("cvi_batch/models/*.md"))]
 
 
@@ -50,3 +53,53 @@ def test_the_guide_runs_from_top_to_bottom(backbone, tmp_path, monkeypatch):
         assert cli(*command, *on_sync).exit_code == 0, command
     for script in blocks(guide, "python"):
         exec(script, {})
+
+
+@pytest.fixture(scope="module")
+def examples_folder(tmp_path_factory):
+    """What the examples in docstrings take to be there."""
+    folder = tmp_path_factory.mktemp("examples")
+    drawn = cvi_batch.draw(folder / "drawn", per_band=4)
+    cvi_batch.extract(
+        drawn, folder / "features.zarr", method="semantic", settings=QUICK | {"scales": 50}, scheduler="sync"
+    )
+    cvi_batch.train(folder / "features.zarr", folder / "model.safetensors")
+    return folder
+
+
+PUBLIC = [getattr(cvi_batch, name) for name in cvi_batch.__all__ if name not in ("InputError", "Unavailable")]
+
+
+@pytest.mark.parametrize("public", [*PUBLIC, HighOrderSelector], ids=lambda public: public.__name__)
+def test_a_public_docstring_has_every_parameter_and_an_example_that_is_true(
+    public, examples_folder, tmp_path, monkeypatch
+):
+    text = inspect.getdoc(public)
+    described = {name for line in text.splitlines() if re.fullmatch(r"\w+(, \w+)*", line) for name in line.split(", ")}
+    assert described >= set(inspect.signature(public).parameters)
+    monkeypatch.chdir(shutil.copytree(examples_folder, tmp_path / "here"))
+    example = doctest.DocTestParser().get_doctest(text, {"cvi_batch": cvi_batch, public.__name__: public}, "", None, 0)
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert (failed, tried > 0) == (0, True)
+
+
+def test_the_recipe_for_a_new_method_gives_one_that_every_command_takes(drawn, tmp_path, monkeypatch):
+    (source,) = blocks(ROOT / "docs/architecture.md", "python")[-1:]
+    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(folder_of(tmp_path / "new", {"tint.py": source}))])
+    monkeypatch.setitem(methods.METHODS, "tint", "tint.Tint")
+    monkeypatch.chdir(tmp_path)
+    assert cvi_batch.extract(drawn, "store", method="tint", scheduler="sync").by_status == {"described": 30}
+    assert cvi_batch.evaluate("store", "evaluation", repeats=1, scheduler="sync")["predictions"] == 10
+    cvi_batch.train("store", "model")
+    assert sum(cvi_batch.score(drawn, "scores", model="model", scheduler="sync").by_label.values()) == 30
+    photo = drawn / "imagedata/5/drawn-0000.png"
+    assert cvi_batch.explain(photo, model="model")["label"] == scores("scores")["imagedata/5/drawn-0000.png"]["label"]
+    assert cvi_batch.similar(photo, "store")[0]["image"] == "imagedata/5/drawn-0000.png"
+    assert "## `tint`" in runpy.run_path(ROOT / "docs/make_settings.py")["page"]()
+
+
+def test_every_file_that_the_architecture_page_names_is_there():
+    named = re.findall(r"`([\w/]+\.py|\w+/[\w/]*)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 20
+    missing = [name for name in named if not (ROOT / name).exists() and not (ROOT / "cvi_batch" / name).exists()]
+    assert missing == ["methods/tint.py"]  # the recipe's own

@@ -1,27 +1,32 @@
 """Reach a scheduler, or start workers that listen on loopback only."""
 
 import logging
-import multiprocessing
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.machinery import ModuleSpec
+from functools import partial
+from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from cvi_batch.cluster.runners import ChildRunner, ClusterRunner, Runner, SyncRunner
+from cvi_batch.cluster.bags import Check
+from cvi_batch.cluster.runners import ChildRunner, Runner, SyncRunner
+from cvi_batch.cluster.versions import check_versions, versions
 from cvi_batch.errors import InputError, Unavailable
 
 if TYPE_CHECKING:
     from distributed import Client
 
 LOOPBACK = "127.0.0.1"
+CERTIFICATES = ("ca.pem", "client.pem", "client.key")
+# With a GPU, a few workers run many threads. While some threads decode, the others reach the network as one batch.
+GPU_THREADS, CORES_OF_A_GPU_WORKER = 8, 4
 # By default every freed array is handed back to the system, which makes NumPy much slower.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 128 * 2**20, "MALLOC_MMAP_THRESHOLD_": 32 * 2**20}
 LOCAL_SETTINGS = {
+    # The standard library's way of starting a process would run the user's script again in each worker.
+    "distributed.worker.multiprocessing-method": "loky",
     # A batch that kills its worker comes straight back to `fan_out`, which knows what to do with it.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.http.routes": [],
@@ -40,7 +45,21 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Remote:
-    """A scheduler's address, and the folder with ca.pem, client.pem and client.key for mutual TLS."""
+    """A Dask scheduler that is already running, to give as a command's `scheduler`.
+
+    Parameters
+    ----------
+    address
+        Such as `tls://host:8786`.
+    tls
+        For mutual TLS, the folder that holds `ca.pem`, `client.pem` and `client.key`.
+
+    Examples
+    --------
+    >>> cluster = cvi_batch.Remote("tls://scheduler:8786", tls="certificates")
+    >>> cluster.address
+    'tls://scheduler:8786'
+    """
 
     address: str
     tls: str | os.PathLike[str] | None = None
@@ -49,32 +68,47 @@ class Remote:
 Scheduler: TypeAlias = "str | Remote | Client"
 
 
+def is_this_machine(scheduler: Scheduler) -> bool:
+    return scheduler in ("local", "sync")
+
+
 def check_scheduler(scheduler: Scheduler, workers: int | None) -> None:
     if isinstance(scheduler, Remote) and scheduler.tls:
         if not scheduler.address.startswith("tls://"):
             raise InputError(f"Certificates need a scheduler address that starts tls://, not '{scheduler.address}'.")
-        for name in ("ca.pem", "client.pem", "client.key"):
+        for name in CERTIFICATES:
             if not os.access(Path(scheduler.tls, name), os.R_OK):
                 raise InputError(f"{Path(scheduler.tls, name)} cannot be read.")
-    if isinstance(scheduler, str) and scheduler not in ("local", "sync") and ":" not in scheduler:
+    if isinstance(scheduler, str) and not is_this_machine(scheduler) and ":" not in scheduler:
         raise InputError(f"The scheduler '{scheduler}' is not 'local', 'sync' or an address like tls://host:8786.")
     if workers is not None and workers < 1:
         raise InputError("The number of workers must be at least 1.")
 
 
 @contextmanager
-def connect(scheduler: Scheduler, workers: int | None, tasks: int, ready: Callable[[], None]) -> Iterator[Runner]:
-    """Somewhere to run `tasks` tasks. Workers that we did not start must each pass `ready` first."""
-    if scheduler == "sync" or not tasks:
+def connect(
+    scheduler: Scheduler,
+    workers: int | None,
+    batches: int,
+    checks: Sequence[Check] = (),
+    on_gpu: bool = False,
+) -> Iterator[Runner]:
+    """Somewhere to run so many batches. Workers that we did not start must have our code, and pass the `checks`."""
+    if scheduler == "sync" or batches == 0:
         yield SyncRunner()
-    elif scheduler == "local":
-        with _main_not_imported_by_workers(), _child() if tasks == 1 else _local(workers, tasks) as runner:
-            yield runner
+    elif scheduler == "local" and batches == 1:
+        yield ChildRunner()
     else:
-        with _client(Remote(scheduler) if isinstance(scheduler, str) else scheduler) as client:
-            runner = ClusterRunner(client, ready)
-            runner.check_workers()
-            yield runner
+        from cvi_batch.cluster.cluster_runner import ClusterRunner  # only a cluster should wait for this import
+
+        if scheduler == "local":
+            with _local_cluster(workers, batches, on_gpu) as client:
+                yield ClusterRunner(client)
+        else:
+            with _client(Remote(scheduler) if isinstance(scheduler, str) else scheduler) as client:
+                runner = ClusterRunner(client, [partial(check_versions, versions()), *checks])
+                runner.check_workers()
+                yield runner
 
 
 @contextmanager
@@ -86,7 +120,7 @@ def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
         return
     address, security = scheduler.address, None
     if scheduler.tls:
-        ca, certificate, key = (str(Path(scheduler.tls, name)) for name in ("ca.pem", "client.pem", "client.key"))
+        ca, certificate, key = (str(Path(scheduler.tls, name)) for name in CERTIFICATES)
         security = Security(tls_ca_file=ca, tls_client_cert=certificate, tls_client_key=key, require_encryption=True)
     elif not address.startswith("tls://") and not any(host in address for host in (LOOPBACK, "localhost", "[::1]")):
         log.warning("%s has no TLS, so file names and patient ids cross the network in the clear.", address)
@@ -101,16 +135,19 @@ def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
 
 
 @contextmanager
-def _local(workers: int | None, tasks: int) -> Iterator[Runner]:
+def _local_cluster(workers: int | None, batches: int, on_gpu: bool) -> Iterator["Client"]:
     import dask
+    import loky  # noqa: F401 - this registers its way of starting processes
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
 
+    threads = GPU_THREADS if on_gpu else 1
+    workers = workers or ceil(CPU_COUNT / (CORES_OF_A_GPU_WORKER if on_gpu else 1))
     with (
         dask.config.set(LOCAL_SETTINGS),
         LocalCluster(
-            n_workers=min(workers or CPU_COUNT, tasks),
-            threads_per_worker=1,
+            n_workers=min(workers, ceil(batches / threads)),
+            threads_per_worker=threads,
             host=LOOPBACK,
             dashboard_address=f"{LOOPBACK}:0",
             worker_dashboard_address=f"{LOOPBACK}:0",
@@ -119,30 +156,4 @@ def _local(workers: int | None, tasks: int) -> Iterator[Runner]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield ClusterRunner(client)
-
-
-@contextmanager
-def _child() -> Iterator[Runner]:
-    """One task needs no cluster, but a photo that crashes the decoder still must not take the driver with it."""
-    runner = ChildRunner(_die_with_parent)
-    try:
-        yield runner
-    finally:
-        runner.stop()
-
-
-def _die_with_parent() -> None:
-    parent: Any = multiprocessing.parent_process()
-    threading.Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
-
-
-@contextmanager
-def _main_not_imported_by_workers() -> Iterator[None]:
-    """Workers need nothing from the user's script, and one without a `__main__` guard would run again."""
-    main = sys.modules["__main__"]
-    original, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = original
+        yield client

@@ -3,34 +3,37 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
-from cvi_batch.cluster.fanout import Batch
-
-T = TypeVar("T")
-R = TypeVar("R")
 LOG_EVERY = 30  # seconds
 
 log = logging.getLogger(__name__)
 
 
-def tracked(finished: Iterator[tuple[Batch[T], R]], batches: Sequence[Batch[T]], doing: str) -> Iterator[R]:
-    total = sum(len(batch.items) for batch in batches)
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-            line = bar.add_task(doing, total=total)
-            for batch, result in finished:
-                bar.advance(line, len(batch.items))
-                yield result
+@contextmanager
+def progress(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each count of items that are done."""
+    if not sys.stderr.isatty():
+        yield _Log(doing, total).advance
         return
-    done, last = 0, time.monotonic()
-    for batch, result in finished:
-        done += len(batch.items)
-        if done == total or time.monotonic() - last > LOG_EVERY:
-            log.info("%s: %d of %d", doing, done, total)
-            last = time.monotonic()
-        yield result
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
+        yield partial(bar.advance, bar.add_task(doing, total=total))
+
+
+class _Log:
+    def __init__(self, doing: str, total: int) -> None:
+        self.doing = doing
+        self.total = total
+        self.done = 0
+        self.last_line = time.monotonic()
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        if self.done == self.total or time.monotonic() - self.last_line > LOG_EVERY:
+            log.info("%s: %d of %d", self.doing, self.done, self.total)
+            self.last_line = time.monotonic()

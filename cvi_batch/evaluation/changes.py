@@ -13,12 +13,15 @@ from cvi_batch.clinical import SEVERITIES
 from cvi_batch.errors import InputError
 from cvi_batch.report.pages import render
 from cvi_batch.storage import files
-from cvi_batch.storage.results import Results, read_tables
+from cvi_batch.storage.parquet import read_tables
+from cvi_batch.storage.results import Results, Row
 from cvi_batch.storage.spreadsheet import write_csv
 
 CHANGES = ("downgraded", "no longer graded", "upgraded", "newly graded", "relabelled")
 COLUMNS = ["source", "image", "sha256", "status", "label", "model_id"]
+CSV_COLUMNS = ("source", "image", "change", "label_before", "label_after", "status_before", "status_after")
 MOST_SHOWN = 2000
+NO_SEVERITY = -1
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +30,14 @@ def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
     """Between two folders of scores, or between the last two models in the history of one."""
     if len(folders) > 2:
         raise InputError("Compare two folders of scores, or the last two models within one.")
-    sides = (
-        [pa.concat_tables(Results(folder).current(COLUMNS)) for folder in folders]
-        if len(folders) == 2
-        else _last_two(folders[0])
-    )
-    # One archive scored from two places is still the same photos.
-    keys = ["image", "sha256"] + (["source"] if max(len(pc.unique(side["source"])) for side in sides) > 1 else [])
-    before, after = (side.set_column(2, "sha256", side["sha256"].fill_null("")) for side in sides)
-    both = before.join(after, keys, join_type="inner", left_suffix="_before", right_suffix="_after")
+    if len(folders) == 2:
+        before, after = (pa.concat_tables(Results(folder).current(COLUMNS)) for folder in folders)
+    else:
+        before, after = _last_two_models(Results(folders[0]))
+    both = _same_photos(before, after)
     differing = both.filter(pc.not_equal(both["label_before"].fill_null(""), both["label_after"].fill_null("")))
-    ranked = sorted(map(_ranked, differing.to_pylist()), key=lambda pair: pair[0])
-    rows = [row for _, row in ranked]
+    rows = [{"source": row.get("source_after"), **row, "change": _change(row)} for row in differing.to_pylist()]
+    rows.sort(key=_worst_first)
     counts = Counter(row["change"] for row in rows)
     comparison = {
         "format_version": 1,
@@ -49,11 +48,7 @@ def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
         "only_after": len(after) - len(both),
         "changes": {name: counts[name] for name in CHANGES if counts[name] or name != "relabelled"},
     }
-    schema = pa.schema(
-        dict.fromkeys(
-            ("source", "image", "change", "label_before", "label_after", "status_before", "status_after"), pa.string()
-        )
-    )
+    schema = pa.schema(dict.fromkeys(CSV_COLUMNS, pa.string()))
     write_csv(f"{out}/changes.csv", schema, [pa.Table.from_pylist(rows, schema)])
     files.write(f"{out}/report.html", render("compare_scores", comparison=comparison, rows=rows[:MOST_SHOWN]))
     files.write(f"{out}/comparison.json", json.dumps(comparison, indent=2))
@@ -61,26 +56,58 @@ def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
     return comparison
 
 
-def _ranked(row: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _same_photos(before: pa.Table, after: pa.Table) -> pa.Table:
+    """By name and bytes. One archive that was scored from two places is still the same photos."""
+    has_several_sources = any(len(pc.unique(side["source"])) > 1 for side in (before, after))
+    keys = ["image", "sha256", "source"] if has_several_sources else ["image", "sha256"]
+    # A file that was never read has no hash, and a join would match it with nothing.
     before, after = (
-        SEVERITIES.index(label) if label in SEVERITIES else -1 for label in (row["label_before"], row["label_after"])
+        side.set_column(COLUMNS.index("sha256"), "sha256", side["sha256"].fill_null("")) for side in (before, after)
     )
-    if not (row["label_before"] and row["label_after"]):
-        change = "no longer graded" if row["label_before"] else "newly graded"
-    else:
-        change = "relabelled" if -1 in (before, after) else "downgraded" if after < before else "upgraded"
-    order = CHANGES.index(change), -abs(after - before), -max(before, after), row["image"]
-    return order, {"source": row.get("source_after"), **row, "change": change}
+    return before.join(after, keys, join_type="inner", left_suffix="_before", right_suffix="_after")
 
 
-def _last_two(folder: str) -> list[pa.Table]:
-    parts = (f"{folder}/parts/{name}" for name in Results(folder).parts())
-    tables = [table for url in parts for table in read_tables(url, COLUMNS)]
-    models = list(dict.fromkeys(table["model_id"][0].as_py() for table in reversed(tables) if len(table)))[:2]
-    if len(models) < 2:
-        raise InputError(f"{files.shown(folder)} holds one model's scores. Name a second folder to compare it with.")
-    history, last = pa.concat_tables(tables), pc.ScalarAggregateOptions(skip_nulls=False)
-    sides = (
-        history.filter(pc.field("model_id") == model).group_by(COLUMNS[:2], use_threads=False) for model in models[::-1]
+def _severities(row: Row) -> tuple[int, int]:
+    before, after = (
+        SEVERITIES.index(label) if label in SEVERITIES else NO_SEVERITY
+        for label in (row["label_before"], row["label_after"])
     )
-    return [side.aggregate([(name, "last", last) for name in COLUMNS[2:]]).rename_columns(COLUMNS) for side in sides]
+    return before, after
+
+
+def _change(row: Row) -> str:
+    if not row["label_after"]:
+        return "no longer graded"
+    if not row["label_before"]:
+        return "newly graded"
+    before, after = _severities(row)
+    if NO_SEVERITY in (before, after):
+        return "relabelled"
+    return "downgraded" if after < before else "upgraded"
+
+
+def _worst_first(row: Row) -> tuple[int, int, int, str]:
+    """By the kind of change, then the largest, then the most severe."""
+    before, after = _severities(row)
+    return CHANGES.index(row["change"]), -abs(after - before), -max(before, after), row["image"]
+
+
+def _last_two_models(results: Results) -> tuple[pa.Table, pa.Table]:
+    """Each one's newest row of each photo, the earlier model's first."""
+    parts = [table for name in results.parts() for table in read_tables(results.part_url(name), COLUMNS) if len(table)]
+    newest_first = list(dict.fromkeys(part["model_id"][0].as_py() for part in reversed(parts)))
+    if len(newest_first) < 2:
+        raise InputError(
+            f"{files.shown(results.url)} holds one model's scores. Name a second folder to compare it with."
+        )
+    history = pa.concat_tables(parts)
+    return _newest_rows(history, newest_first[1]), _newest_rows(history, newest_first[0])
+
+
+def _newest_rows(history: pa.Table, model_id: str) -> pa.Table:
+    photo, others = COLUMNS[:2], COLUMNS[2:]
+    by_photo = history.filter(pc.field("model_id") == model_id).group_by(
+        photo, use_threads=False
+    )  # threads lose the order
+    even_if_empty = pc.ScalarAggregateOptions(skip_nulls=False)
+    return by_photo.aggregate([(name, "last", even_if_empty) for name in others]).rename_columns(COLUMNS)

@@ -5,22 +5,27 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cvi_batch.clinical import Status
+from cvi_batch.cluster.bags import batches_of
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect
-from cvi_batch.cluster.fanout import batches_of, fan_out
-from cvi_batch.cluster.progress import tracked
+from cvi_batch.cluster.fan_out import fan_out
 from cvi_batch.errors import InputError, unknown
-from cvi_batch.evaluation.figures import Tests, figures
-from cvi_batch.evaluation.folds import RunSplit, make_splits
+from cvi_batch.evaluation.figures import figures
+from cvi_batch.evaluation.folds import Evaluating, Split, make_splits, run_splits
 from cvi_batch.evaluation.pages import predictions, report
+from cvi_batch.evaluation.tests import Tests
 from cvi_batch.learning.targets import Targets
-from cvi_batch.methods.base import UNLABELLED
-from cvi_batch.sources.items import digest
+from cvi_batch.methods.abilities import encoder_plan
+from cvi_batch.methods.base import Method
+from cvi_batch.methods.samples import Samples
 from cvi_batch.storage import files
-from cvi_batch.storage.readiness import Readiness
+from cvi_batch.storage.hashes import digest
+from cvi_batch.storage.reach import check_source
 from cvi_batch.storage.results import Results
 from cvi_batch.storage.samples import gather, prepare
 from cvi_batch.storage.spreadsheet import write_csv
@@ -49,37 +54,57 @@ def evaluate(
     scheduler: Scheduler = "local",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Train and test on repeated stratified splits: a third held out, or k-fold if `folds` is given.
+    """Train and test a store's method on repeated stratified splits.
 
-    Writes `metrics.json`, `predictions.csv` and `report.html` to `out`, and returns the metrics.
+    Parameters
+    ----------
+    store
+        A feature store made by `extract`.
+    out
+        A folder of its own, for `metrics.json`, `predictions.csv` and `report.html`.
+    protocol
+        `grouped` keeps each patient on one side. `published` is the CVI paper's, and leaks.
+    repeats, folds
+        How many times to split afresh. Each holds out a third, or with `folds`, each of so many parts in turn.
+    seed
+        Fixes the splits, and every random choice within them.
+    settings
+        As for `train`.
+    scheduler, workers
+        As for `score`.
+
+    Returns
+    -------
+    What `metrics.json` holds.
+
+    Examples
+    --------
+    >>> metrics = cvi_batch.evaluate("features.zarr", "evaluation", repeats=2, scheduler="sync")
+    >>> metrics["accuracy"] > metrics["majority_accuracy"]
+    True
     """
     check_scheduler(scheduler, workers)
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
     if repeats < 1 or seed < 0 or (folds is not None and folds < 2):
         raise InputError("It takes at least 1 repeat, at least 2 folds, and a seed of 0 or more.")
-    opened, url = Store(files.url_of(store)), files.url_of(out)
+    opened = Store(files.url_of(store))
+    url = files.url_of(out)
     if url == opened.url or Results(url).exists():
         raise InputError(f"{files.shown(url)} holds a store or scores. An evaluation needs a folder of its own.")
-    method, table = prepare(opened, settings)[0], opened.table
-    every = gather(opened, method)
-    # A photo that the method refused stays in, and counts as wrong. A file that is no photo does not.
-    usable = (every.labels != UNLABELLED) & (table["content"] != "") & (table["status"] != "failed")
-    why_not = np.where(table["reason"] == "", "unlabelled", table["reason"])
-    if method.encoder_source and method.encoder_share:
-        seen = np.isin(every.groups, every.groups[np.isin(table["content"], opened.attributes["encoder"]["seen"])])
-        usable, why_not = usable & ~seen, np.where(usable & seen, "seen_by_encoder", why_not)
-    if not usable.any():
-        raise InputError("No labelled photo is left to test. The encoder has seen them all: lower network_share.")
-    samples = every[usable]
+
+    method, _ = prepare(opened, settings)
+    every_row = gather(opened, method)
+    samples, left_out = _testable(every_row, opened, method)
     if protocol == "published":
         samples = replace(samples, groups=samples.rows)
-    batches = batches_of(make_splits(samples, table["image"][usable], repeats, folds, seed), 1)
-    with connect(scheduler, workers, len(batches), Readiness(opened.url)) as runner:
-        task = RunSplit(opened.url, method, protocol == "published")
-        results = list(tracked(fan_out(runner, task, batches), batches, "Evaluating"))
-    results.sort(key=lambda result: (result.split.repeat, result.split.fold))
-    tested = [sorted(zip(table["image"][r.split.test], table["label"][r.split.test], strict=True)) for r in results]
+    splits = make_splits(samples, opened.dataset.image.values[samples.rows], repeats, folds, seed)
+    with connect(scheduler, workers, len(splits), [partial(check_source, opened.url)]) as runner:
+        run = Evaluating(opened.url, method, published=protocol == "published")
+        results = fan_out(runner, run_splits, run, batches_of(splits, 1), "Evaluating")
+    results.sort(key=lambda tested: (tested.split.repeat, tested.split.fold))
+    tests = Tests(results, every_row.labels, samples.rows, Targets(samples.classes, method.labels))
+
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "protocol": protocol,
@@ -91,17 +116,44 @@ def evaluate(
         "seed": seed,
         "images": len(samples),
         "groups": len(set(samples.groups)),
-        "left_out": dict(Counter(why_not[~usable & (every.views == 0)])),
-        "splits_id": f"{digest(protocol, tested):016x}",  # the same only if results can be paired
+        "left_out": left_out,
+        "splits_id": _splits_id(protocol, splits, opened),
     }
-    tests = Tests(results, every.labels, samples.rows, Targets(samples.classes, method.labels))
-    metrics |= figures(tests, method, table["inputs"])
+    metrics |= figures(tests, method, opened.dataset.inputs.values)
     rows = predictions(tests, opened, protocol)
     write_csv(f"{url}/predictions.csv", rows.schema, [rows])
     files.write(f"{url}/report.html", report(tests, opened, metrics))
     files.write(f"{url}/metrics.json", json.dumps(metrics, indent=2))
     log.info(
-        "Accuracy %.3f on %d photos (always answering the commonest class: %.3f). Protocol %s: %s",
-        *(metrics[name] for name in ("accuracy", "images", "majority_accuracy", "protocol", "protocol_note")),
+        "Accuracy %(accuracy).3f on %(images)d photos (always answering the commonest class: %(majority_accuracy).3f). "
+        "Protocol %(protocol)s: %(protocol_note)s",
+        metrics,
     )
     return metrics
+
+
+def _testable(every_row: Samples, store: Store, method: Method) -> tuple[Samples, dict[str, int]]:
+    """The photos to split, and how many were left out for each reason.
+
+    A photo that the method refused stays in, and counts as wrong. A file that is no photo does not.
+    """
+    data = store.dataset
+    is_picture = (data.content.values != "") & (data.status.values != Status.FAILED)
+    usable = every_row.is_labelled & is_picture & ~every_row.is_view
+    why_not = np.where(data.reason.values == "", "unlabelled", data.reason.values)
+    plan = encoder_plan(method)
+    if plan and plan.patient_share:
+        seen_groups = every_row.groups[np.isin(data.content.values, store.seen_by_encoder)]
+        seen = usable & np.isin(every_row.groups, seen_groups)
+        why_not[seen] = "seen_by_encoder"
+        usable &= ~seen
+    if not usable.any():
+        raise InputError("No labelled photo is left to test. The encoder has seen them all: lower network_share.")
+    return every_row[usable], dict(Counter(why_not[~usable & ~every_row.is_view]))
+
+
+def _splits_id(protocol: str, splits: list[Split], store: Store) -> str:
+    """The same for two evaluations only if their results can be paired."""
+    images, labels = store.dataset.image.values, store.dataset.label.values
+    tested = [sorted(zip(images[split.test], labels[split.test], strict=True)) for split in splits]
+    return f"{digest(protocol, tested):016x}"

@@ -1,62 +1,89 @@
 """How good predictions are. A prediction of -1 is a refusal, and counts as wrong."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
+from scipy.stats import t
+from sklearn import metrics
 
 REFUSED = -1
+BINS = 10  # of confidence
+MACROS = {
+    "f1_macro": "f1",
+    "auc_macro": "auc",
+    "mean_average_precision": "average_precision",
+    "sensitivity_macro": "sensitivity",
+    "specificity_macro": "specificity",
+}
+
+
+class Measures(NamedTuple):
+    """A figure that cannot be measured, such as the sensitivity for a class with no test, is NaN."""
+
+    overall: dict[str, float]
+    by_column: dict[str, np.ndarray]  # for each class or label
+
+
+class Reliability(NamedTuple):
+    """For each bin of confidence that has any tests."""
+
+    stated: np.ndarray
+    actual: np.ndarray
+    tests: np.ndarray
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarray:
     """Rows are true classes and columns predicted ones, with refusals in an extra last column."""
-    table = np.zeros((count, count + 1), int)
-    np.add.at(table, (truth, predicted), 1)
-    return table
+    if not len(truth):
+        return np.zeros((count, count + 1), int)
+    return metrics.confusion_matrix(truth, predicted, labels=[*range(count), REFUSED])[:-1]
 
 
-def measure(truth: np.ndarray, predicted: np.ndarray, p: np.ndarray | None, count: int = 0) -> tuple[dict, dict]:
-    """Overall figures, and figures per class. Without probabilities, give the `count` of classes."""
-    classes = np.arange(count if p is None else p.shape[1])
-    true, called = truth[:, None] == classes, predicted[:, None] == classes
-    macros, by_class = measure_parts(true, called, p)
-    accuracy, chance = (truth == predicted).mean(), true.mean(0) @ called.mean(0)
-    return {
-        "accuracy": accuracy,
-        "kappa": (accuracy - chance) / (1 - chance) if chance < 1 else np.nan,
-    } | macros, by_class
+def measure(truth: np.ndarray, predicted: np.ndarray, count: int, p: np.ndarray | None = None) -> Measures:
+    """Of so many classes. Without probabilities, the figures that need them are left out."""
+    classes = np.arange(count)
+    parts = measure_parts(truth[:, None] == classes, predicted[:, None] == classes, p)
+    is_one_class = len({*truth, *predicted}) == 1
+    kappa = np.nan if is_one_class else metrics.cohen_kappa_score(truth, predicted)
+    return Measures({"accuracy": np.mean(truth == predicted), "kappa": kappa} | parts.overall, parts.by_column)
 
 
-def measure_parts(true: np.ndarray, called: np.ndarray, p: np.ndarray | None) -> tuple[dict, dict]:
-    """Macro means, and figures for each column of (row, class or label) tables. One that has no value is NaN."""
-    from scipy.stats import rankdata
-
-    hits, positives, negatives = (true & called).sum(0), true.sum(0), (~true).sum(0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        each = {
-            "sensitivity": hits / positives,
-            "specificity": (~true & ~called).sum(0) / negatives,
-            "precision": hits / called.sum(0),
-            "f1": 2 * hits / (positives + called.sum(0)),
+def measure_parts(true: np.ndarray, called: np.ndarray, p: np.ndarray | None = None) -> Measures:
+    """Of (test, class or label) tables, each column by itself, and their macro means."""
+    if true.shape[1] == 1:  # scikit-learn would take one column for two classes
+        counts = metrics.confusion_matrix(true[:, 0], called[:, 0], labels=[False, True])[None]
+    else:
+        counts = metrics.multilabel_confusion_matrix(true, called)
+    (true_negatives, false_positives), (misses, hits) = counts.transpose(1, 2, 0)
+    with np.errstate(invalid="ignore"):
+        by_column = {
+            "sensitivity": hits / (hits + misses),
+            "specificity": true_negatives / (true_negatives + false_positives),
+            "precision": hits / (hits + false_positives),
+            "f1": 2 * hits / (2 * hits + misses + false_positives),
         }
-        if p is not None:  # by ranks, since a hierarchy has hundreds of classes and each split needs them all
-            ranks = (rankdata(p, axis=0) * true).sum(0)
-            each["auc"] = (ranks - positives * (positives + 1) / 2) / (positives * negatives)
-            precision = rankdata(np.where(true, -p, np.inf), "max", axis=0) / rankdata(-p, "max", axis=0)
-            each["average_precision"] = (precision * true).sum(0) / positives
-    names = {"f1_macro": "f1", "auc_macro": "auc", "mean_average_precision": "average_precision"}
-    names |= {"sensitivity_macro": "sensitivity", "specificity_macro": "specificity"}
-    return {name: summarise(each[part], 0)[0] for name, part in names.items() if part in each}, each
+    if p is not None:
+        by_column["auc"] = _for_columns(metrics.roc_auc_score, true, p, true.any(0) & ~true.all(0))
+        by_column["average_precision"] = _for_columns(metrics.average_precision_score, true, p, true.any(0))
+    macros = {name: summarise(by_column[figure], 0)[0] for name, figure in MACROS.items() if figure in by_column}
+    return Measures(macros, by_column)
 
 
-def reliability(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> np.ndarray:
-    """Rows of (mean confidence, accuracy, count) for each occupied confidence bin."""
-    place = np.minimum(confidence * bins, bins - 1).astype(int)
-    members = [place == k for k in np.unique(place)]
-    return np.array([(confidence[m].mean(), correct[m].mean(), m.sum()) for m in members]).reshape(-1, 3)
+def _for_columns(metric: Callable[..., float], true: np.ndarray, p: np.ndarray, defined: Any) -> np.ndarray:
+    return np.array([metric(true[:, k], p[:, k]) if defined[k] else np.nan for k in range(true.shape[1])])
+
+
+def reliability(confidence: np.ndarray, correct: np.ndarray) -> Reliability:
+    bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
+    _, place, tests = np.unique(bins, return_inverse=True, return_counts=True)
+    return Reliability(np.bincount(place, confidence) / tests, np.bincount(place, correct) / tests, tests)
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
-    """The expected gap between the top probability and accuracy, over ten equal bins."""
-    stated, actual, counts = reliability(confidence, correct).T
-    return float(np.abs(stated - actual) @ counts / counts.sum()) if len(counts) else np.nan
+    """The expected gap between the top probability and accuracy. scikit-learn's curve lacks the bins' sizes."""
+    stated, actual, tests = reliability(confidence, correct)
+    return float(np.abs(stated - actual) @ tests / tests.sum()) if len(tests) else np.nan
 
 
 def summarise(values: np.ndarray, test_to_train: float) -> tuple[float, float]:
@@ -65,10 +92,10 @@ def summarise(values: np.ndarray, test_to_train: float) -> tuple[float, float]:
     Splits share their images, so more repeats do not bring certainty. This is Nadeau and Bengio's
     corrected resampled t interval, which allows for that.
     """
-    from scipy.stats import t
-
     values = values[~np.isnan(values)]
-    n = len(values)
-    if n < 2:
-        return float(values[0]) if n else np.nan, np.nan
-    return float(values.mean()), float(t.ppf(0.975, n - 1) * np.sqrt((1 / n + test_to_train) * values.var(ddof=1)))
+    count = len(values)
+    mean = float(values.mean()) if count else np.nan
+    if count < 2:
+        return mean, np.nan
+    variance = (1 / count + test_to_train) * values.var(ddof=1)
+    return mean, float(t.ppf(0.975, count - 1) * np.sqrt(variance))

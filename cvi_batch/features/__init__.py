@@ -1,1 +1,1 @@
-"""Patch features, one file per family. Boxes are rows of (left, top, right, bottom) in pixels."""
+"""Features that several methods share. Boxes are rows of (left, top, right, bottom) in pixels."""

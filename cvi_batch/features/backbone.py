@@ -8,33 +8,56 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 12
 MEAN, SPREAD = 255 * np.array([0.485, 0.456, 0.406]), 255 * np.array([0.229, 0.224, 0.225])
-Layer = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # matrix, bias, and for 8 bits each column's step
+TRAINED_GRID = 37  # patches along each side of the pictures that the network was trained on
+RUNTIME_OWN = "com.microsoft"  # the domain of the operators that only ONNX Runtime has
 Weights = Mapping[str, np.ndarray]
+
+
+class Layer(NamedTuple):
+    """x @ matrix + bias. A matrix of 8-bit integers counts in a `step` for each column."""
+
+    matrix: Any
+    bias: Any
+    step: Any = None
+
+
+class Block(NamedTuple):
+    query: Layer
+    key: Layer
+    value: Layer
+    attention_output: Layer
+    mlp_up: Layer
+    mlp_down: Layer
 
 
 class Backbone:
     def __init__(self, weights: Weights, quantised: bool = True) -> None:
         self.weights, self.quantised = weights, quantised
         self._sessions: dict[int, Any] = {}
+        # The pixels' standardising is folded into the first layer, and its bias into the position embeddings.
         filters = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0) / SPREAD[:, None]
         self._filters = filters.reshape(-1, WIDTH).astype(np.float32)
         bias = weights["embeddings.patch_embeddings.projection.bias"] - MEAN @ filters.sum((0, 1))
         table = weights["embeddings.position_embeddings"][0]
-        self._table = (table[1:] + bias).reshape(37, 37, WIDTH).astype(np.float32)
-        self._first = weights["embeddings.cls_token"][0] + table[:1]
+        self._table = (table[1:] + bias).reshape(TRAINED_GRID, TRAINED_GRID, WIDTH).astype(np.float32)
+        self._class_token = weights["embeddings.cls_token"][0] + table[:1]
 
     def _positions(self, rows: int, columns: int) -> np.ndarray:
+        """The table of position embeddings, resized to a square and cut down to its middle rows and columns."""
         side = max(rows, columns)
-        cubic = cv2.resize(np.eye(37, dtype=np.float32), (37, side), interpolation=cv2.INTER_CUBIC)
-        down, across = (cubic[(side - count) // 2 :][:count] for count in (rows, columns))
-        return down @ (across @ self._table).reshape(37, -1)
+        resizing = cv2.resize(
+            np.eye(TRAINED_GRID, dtype=np.float32), (TRAINED_GRID, side), interpolation=cv2.INTER_CUBIC
+        )
+        down = resizing[(side - rows) // 2 :][:rows]
+        across = resizing[(side - columns) // 2 :][:columns]
+        return down @ (across @ self._table).reshape(TRAINED_GRID, -1)
 
     def inputs(self, pixels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pixels and position embedding of each true cell of `wanted`, the picture's grid of patches.
@@ -49,7 +72,7 @@ class Backbone:
         """The class token, then a token for each wanted patch."""
         patches, positions = self.inputs(pixels, wanted)
         positions += patches.astype(np.float32) @ self._filters
-        return np.vstack([self._first, positions])
+        return np.vstack([self._class_token, positions])
 
     def blocks(self, pixels: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """The tokens after each block in turn. Stop when deep enough."""
@@ -92,8 +115,8 @@ def _session(graph: bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def block_layers(weights: Weights, block: int, quantised: bool) -> list[Layer]:
-    """Query, key, value, attention output and the two MLP layers, with norm gains and layer scales folded in."""
+def block_layers(weights: Weights, block: int, quantised: bool) -> Block:
+    """Each layer has the gain of the norm before it, or the scale after it, folded in."""
 
     def get(name: str) -> np.ndarray:
         return weights[f"encoder.layer.{block}.{name}"]
@@ -106,46 +129,58 @@ def block_layers(weights: Weights, block: int, quantised: bool) -> list[Layer]:
             matrix, bias = matrix * get(f"{scale}.lambda1")[:, None], bias * get(f"{scale}.lambda1")
         # In the first block, 8 bits in the MLP would double the error that reaches the features.
         if not quantised or (block == 0 and name.startswith("mlp")):
-            return matrix.T, bias, None
+            return Layer(matrix.T, bias)
         # Seven bits, since eight can saturate on x86 without VNNI and give other grades there.
         step = np.abs(matrix).max(1) / 63
-        return np.rint(matrix.T / step).astype(np.int8), bias, step
+        return Layer(np.rint(matrix.T / step).astype(np.int8), bias, step)
 
-    return [
-        *(layer(f"attention.attention.{part}", norm="norm1") for part in ("query", "key", "value")),
-        layer("attention.output.dense", scale="layer_scale1"),
-        layer("mlp.fc1", norm="norm2"),
-        layer("mlp.fc2", scale="layer_scale2"),
-    ]
+    return Block(
+        query=layer("attention.attention.query", norm="norm1"),
+        key=layer("attention.attention.key", norm="norm1"),
+        value=layer("attention.attention.value", norm="norm1"),
+        attention_output=layer("attention.output.dense", scale="layer_scale1"),
+        mlp_up=layer("mlp.fc1", norm="norm2"),
+        mlp_down=layer("mlp.fc2", scale="layer_scale2"),
+    )
 
 
 def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
+    """One transformer block as an ONNX model, from "tokens" to tokens."""
     from onnx import TensorProto, helper, numpy_helper
 
     nodes: list[Any] = []
     constants: list[Any] = []
 
-    def node(kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
-        names = [value if isinstance(value, str) else f"c{len(nodes)}_{k}" for k, value in enumerate(inputs)]
-        constants.extend(numpy_helper.from_array(v, n) for v, n in zip(inputs, names, strict=True) if v is not n)
-        nodes.append(helper.make_node(kind, names, [f"t{len(nodes)}"], domain=domain, **attributes))
-        return nodes[-1].output[0]
+    def name_of(value: str | np.ndarray) -> str:
+        if isinstance(value, str):
+            return value
+        constants.append(numpy_helper.from_array(value, f"constant{len(constants)}"))
+        return constants[-1].name
+
+    def node(kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        output = f"output{len(nodes)}"
+        nodes.append(helper.make_node(kind, [name_of(value) for value in inputs], [output], **attributes))
+        return output
 
     def linear(x: str, layer: Layer) -> str:
-        matrix, bias, step = layer
-        if step is None:
-            return node("Add", node("MatMul", x, matrix), bias)
-        return node("DynamicQuantizeMatMul", x, matrix, step, "", bias, domain="com.microsoft")
+        if layer.step is None:
+            return node("Add", node("MatMul", x, layer.matrix), layer.bias)
+        return node("DynamicQuantizeMatMul", x, layer.matrix, layer.step, "", layer.bias, domain=RUNTIME_OWN)
 
     def normalised(x: str) -> str:
         return node("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-6)
 
-    *qkv, dense, up, down = block_layers(weights, block, quantised)
+    def tokens_named(name: str) -> list[Any]:
+        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", WIDTH])]
+
+    layers = block_layers(weights, block, quantised)
     x = normalised("tokens")
-    attended = node("MultiHeadAttention", *(linear(x, part) for part in qkv), domain="com.microsoft", num_heads=HEADS)
-    x = node("Add", "tokens", linear(attended, dense))
-    out = node("Add", x, linear(node("Gelu", linear(normalised(x), up), domain="com.microsoft"), down))
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", WIDTH])] for name in ("tokens", out)]
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    graph = helper.make_graph(nodes, f"block{block}", ends[0], ends[1], constants)
+    query, key, value = linear(x, layers.query), linear(x, layers.key), linear(x, layers.value)
+    attended = node("MultiHeadAttention", query, key, value, domain=RUNTIME_OWN, num_heads=HEADS)
+    x = node("Add", "tokens", linear(attended, layers.attention_output))
+    hidden = node("Gelu", linear(normalised(x), layers.mlp_up), domain=RUNTIME_OWN)
+    x = node("Add", x, linear(hidden, layers.mlp_down))
+
+    graph = helper.make_graph(nodes, f"block{block}", tokens_named("tokens"), tokens_named(x), constants)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME_OWN, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()

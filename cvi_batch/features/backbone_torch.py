@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cvi_batch.features.backbone import BLOCKS, HEADS, PATCH, WIDTH, Backbone, Weights, block_layers
+from cvi_batch.features.backbone import BLOCKS, HEADS, PATCH, WIDTH, Backbone, Block, Layer, Weights, block_layers
+
+Tensor = Any  # PyTorch is an extra, so it is imported only where it is used
 
 
 @dataclass(eq=False)
@@ -18,81 +20,93 @@ class Request:
     patches: np.ndarray
     positions: np.ndarray
     depths: Sequence[int]
-    tokens: np.ndarray | None = None
+    tokens: np.ndarray | None = None  # the answer
 
 
 class TorchBackbone(Backbone):
     def __init__(self, weights: Weights, device: str) -> None:
+        super().__init__(weights)
+        self.device = device
+        self._waiting: list[Request] = []
+        self._turn = threading.Lock()
+        self._blocks = [
+            Block(*map(self._layer_on_device, block_layers(weights, block, quantised=True))) for block in range(BLOCKS)
+        ]
+        self._filters_on_device = self._on_device(self._filters)
+        self._class_token_on_device = self._on_device(self._class_token)
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
         import torch
 
-        super().__init__(weights)
-        self.device, self._waiting, self._turn = device, list[Request](), threading.Lock()
+        return torch.tensor(array, device=self.device).float()
 
-        def moved(array: np.ndarray | None) -> Any:
-            return None if array is None else torch.tensor(array, dtype=torch.float32, device=device)
-
-        self._layers = [
-            [tuple(map(moved, layer)) for layer in block_layers(weights, block, True)] for block in range(BLOCKS)
-        ]
-        self._embedding = moved(self._filters), moved(self._first)
+    def _layer_on_device(self, layer: Layer) -> Layer:
+        return Layer(*(self._on_device(array) for array in layer if array is not None))
 
     def tokens(self, pixels: np.ndarray, wanted: np.ndarray, depths: Sequence[int]) -> np.ndarray:
-        self._waiting.append(request := Request(*self.inputs(pixels, wanted), depths))
+        request = Request(*self.inputs(pixels, wanted), depths)
+        self._waiting.append(request)
         with self._turn:  # whoever gets the device takes along every like request that is waiting
             if request.tokens is None:
                 batch = [other for other in list(self._waiting) if other.depths == depths]
                 for other in batch:
                     self._waiting.remove(other)
-                self._run(batch or [request])
+                self._answer(batch or [request])  # the batch is empty if another thread took it and failed
         assert request.tokens is not None
         return request.tokens
 
-    def _run(self, batch: list[Request]) -> None:
+    def _answer(self, batch: list[Request]) -> None:
         import torch
-        from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
+        from torch.nn.functional import layer_norm
 
-        counts, depths = [len(request.patches) for request in batch], batch[0].depths
-        patches = np.zeros((len(batch), max(counts), 3 * PATCH**2), np.uint8)
-        positions = np.zeros((len(batch), max(counts), WIDTH), np.float32)
-        for n, request in enumerate(batch):
-            patches[n, : counts[n]], positions[n, : counts[n]] = request.patches, request.positions
-        real = torch.tensor(np.arange(max(counts) + 1) <= np.array(counts)[:, None], device=self.device)
-
-        def linear(x: Any, *layers: Any) -> list[Any]:
-            scale = 1
-            if layers[0][2] is not None:
-                x = x * real[..., None]
-                low, high = (x.amin((1, 2), keepdim=True).clamp(max=0), x.amax((1, 2), keepdim=True).clamp(min=0))
-                scale = (high - low) / 255
-                zero = (-low / scale).round()
-                x = ((x / scale).round() + zero).clamp(0, 255) - zero
-            return [
-                x @ matrix + bias if step is None else x @ matrix * (scale * step) + bias
-                for matrix, bias, step in layers
-            ]
-
+        depths = batch[0].depths
         with torch.inference_mode():
-            filters, first = self._embedding
-            x = torch.from_numpy(patches).to(self.device).float() @ filters + torch.from_numpy(positions).to(
-                self.device
-            )
-            x, kept = torch.cat([first.expand(len(batch), 1, WIDTH), x], 1), []
-            for block, (*qkv, dense, up, down) in enumerate(self._layers[: max(depths)], 1):
-                heads = (
-                    part.unflatten(2, (HEADS, -1)).transpose(1, 2)
-                    for part in linear(layer_norm(x, [WIDTH], eps=1e-6), *qkv)
-                )
-                query, key, value = heads
-                x = (
-                    x
-                    + linear(
-                        scaled_dot_product_attention(query, key, value, real[:, None, None]).transpose(1, 2).flatten(2),
-                        dense,
-                    )[0]
-                )
-                x = x + linear(gelu(linear(layer_norm(x, [WIDTH], eps=1e-6), up)[0]), down)[0]
-                if block in depths:
-                    kept.append(layer_norm(x[:, 1:], [WIDTH], eps=0))
-            tokens = torch.cat(kept, 2).cpu().numpy()
-        for request, rows, count in zip(batch, tokens, counts, strict=True):
-            request.tokens = rows[:count]
+            x, is_real = self._embedded(batch)
+            outputs = []
+            for depth, block in enumerate(self._blocks[: max(depths)], 1):
+                x = _through(block, x, is_real)
+                if depth in depths:
+                    outputs.append(layer_norm(x[:, 1:], [WIDTH], eps=0))
+            tokens = torch.cat(outputs, 2).cpu().numpy()
+        for request, padded in zip(batch, tokens, strict=True):
+            request.tokens = padded[: len(request.patches)]
+
+    def _embedded(self, batch: list[Request]) -> tuple[Tensor, Tensor]:
+        """(photo, token, feature), padded to the longest photo, and which tokens are not padding."""
+        import torch
+
+        counts = np.array([len(request.patches) for request in batch])
+        patches = np.zeros((len(batch), counts.max(), 3 * PATCH**2), np.uint8)
+        positions = np.zeros((len(batch), counts.max(), WIDTH), np.float32)
+        for place, request in enumerate(batch):
+            patches[place, : counts[place]] = request.patches
+            positions[place, : counts[place]] = request.positions
+        x = self._on_device(patches) @ self._filters_on_device + self._on_device(positions)
+        x = torch.cat([self._class_token_on_device.expand(len(batch), 1, WIDTH), x], 1)
+        return x, torch.tensor(np.arange(counts.max() + 1) <= counts[:, None], device=self.device)
+
+
+def _through(block: Block, x: Tensor, is_real: Tensor) -> Tensor:
+    from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
+
+    projections = _linear(layer_norm(x, [WIDTH], eps=1e-6), is_real, block.query, block.key, block.value)
+    query, key, value = (projection.unflatten(2, (HEADS, -1)).transpose(1, 2) for projection in projections)
+    attended = scaled_dot_product_attention(query, key, value, is_real[:, None, None]).transpose(1, 2).flatten(2)
+    (change,) = _linear(attended, is_real, block.attention_output)
+    x = x + change
+    (hidden,) = _linear(layer_norm(x, [WIDTH], eps=1e-6), is_real, block.mlp_up)
+    (change,) = _linear(gelu(hidden), is_real, block.mlp_down)
+    return x + change
+
+
+def _linear(x: Tensor, is_real: Tensor, *layers: Layer) -> list[Tensor]:
+    """Layers that share an input. For 8-bit ones it is first rounded to 256 levels, over each photo's own range."""
+    if layers[0].step is None:
+        return [x @ layer.matrix + layer.bias for layer in layers]
+    x = x * is_real[..., None]
+    low = x.amin((1, 2), keepdim=True).clamp(max=0)
+    high = x.amax((1, 2), keepdim=True).clamp(min=0)
+    step = (high - low) / 255
+    zero = (-low / step).round()
+    levels = ((x / step).round() + zero).clamp(0, 255) - zero
+    return [levels @ layer.matrix * (step * layer.step) + layer.bias for layer in layers]

@@ -3,7 +3,7 @@
 import os
 import threading
 from functools import cache
-from hashlib import sha256
+from hashlib import file_digest
 from pathlib import Path
 
 import safetensors.numpy
@@ -25,7 +25,8 @@ ADVICE = (
 _loading = threading.Lock()
 
 
-def read_weights(folder: str | None) -> bytes:
+def find_weights(folder: str | None) -> Path:
+    """The file, checked to be the right one."""
     try:
         if folder := folder or os.environ.get(VARIABLE):
             path = Path(folder).expanduser() / FILE
@@ -33,12 +34,13 @@ def read_weights(folder: str | None) -> bytes:
             from huggingface_hub import hf_hub_download
 
             path = Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            checksum = file_digest(file, "sha256").hexdigest()
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise InputError(f"The backbone's weights cannot be had ({error}). {ADVICE}") from error
-    if sha256(data).hexdigest() != SHA256:
+    if checksum != SHA256:
         raise InputError(f"{path} is damaged, or holds other weights: its SHA-256 is wrong. {ADVICE}")
-    return data
+    return path
 
 
 def load_backbone(folder: str | None = None, device: str = "cpu") -> Backbone:
@@ -49,5 +51,5 @@ def load_backbone(folder: str | None = None, device: str = "cpu") -> Backbone:
 
 @cache
 def _loaded(folder: str | None, device: str) -> Backbone:
-    weights = safetensors.numpy.load(read_weights(folder))
+    weights = safetensors.numpy.load_file(find_weights(folder))
     return Backbone(weights) if device == "cpu" else TorchBackbone(weights, device.removeprefix("torch-"))

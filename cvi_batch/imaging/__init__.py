@@ -1,1 +1,1 @@
-"""Pixels: decoding, colour, leg masks, the patch grid, drawn legs."""
+"""Pixels: decoding, resizing, leg masks, the patch grid and the quality of a photo."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return -(-self.height // self.size), self.width // self.size
+        return ceil(self.height / self.size), self.width // self.size
 
     def __len__(self) -> int:
         return self.shape[0] * self.shape[1]

@@ -1,12 +1,15 @@
 """A decoded photo, and what people have marked on it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
 
+from cvi_batch.clinical import UNMARKED
 from cvi_batch.imaging.grid import coverage
+
+EVERY_SCALE = 0  # in place of a patch size, for marks that were not made on a grid
 
 
 @dataclass(frozen=True)
@@ -18,56 +21,60 @@ class Photo:
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[0]
+        return size_of(self.pixels)
 
 
 @dataclass(frozen=True)
 class Annotation:
-    """Concept numbers painted over a whole photo, at any resolution. 0 is unlabelled.
-
-    There is one map for each patch size that was labelled by itself.
-    """
+    """Marks painted over a whole photo, at any resolution. Each patch size that was labelled apart has its own map."""
 
     maps: dict[int, np.ndarray]
 
+    @classmethod
+    def painted(cls, marks: np.ndarray) -> Self:
+        return cls({EVERY_SCALE: marks})
+
     def merged(self) -> np.ndarray:
+        """The worst mark at each pixel."""
         return np.maximum.reduce(list(self.maps.values()))
 
-    def concepts(self, scale: int, boxes: np.ndarray) -> np.ndarray:
-        """The concept that covers over half of each box, else 0. Boxes are shares of the photo's sides."""
+    def marks(self, scale: int, boxes: np.ndarray) -> np.ndarray:
+        """The mark that covers over half of each box, if one does. Boxes are shares of the photo's sides."""
         painted = self.maps[scale] if scale in self.maps else self.merged()
-        in_pixels = boxes * np.tile(painted.shape[::-1], 2)
-        concepts = np.zeros(len(boxes), np.uint8)
-        for concept in np.unique(painted[painted > 0]):
-            concepts[coverage(painted == concept, in_pixels) > 0.5] = concept
-        return concepts
+        pixel_boxes = in_pixels(boxes, size_of(painted))
+        marks = np.full(len(boxes), UNMARKED, np.uint8)
+        for mark in np.unique(painted[painted != UNMARKED]):
+            marks[coverage(painted == mark, pixel_boxes) > 0.5] = mark
+        return marks
 
 
-def majority(raters: Sequence[Annotation], size: tuple[int, int]) -> Annotation | None:
-    """Each pixel that most of the raters who painted it agree on."""
-    if len(raters) < 2:
-        return raters[0] if raters else None
-    votes = np.array([resize_marks(rater.merged(), size) for rater in raters])
-    agreed = np.zeros(votes.shape[1:], np.uint8)
-    for concept in range(1, votes.max() + 1):
-        agreed[2 * (votes == concept).sum(0) > (votes > 0).sum(0)] = concept
-    return Annotation({0: agreed})
+def size_of(picture: np.ndarray) -> tuple[int, int]:
+    """(width, height), which is the order that OpenCV and Pillow take. An array's shape has them the other way."""
+    return picture.shape[1], picture.shape[0]
+
+
+def in_pixels(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Boxes that are given as shares of a picture's sides."""
+    return boxes * np.tile(size, 2)
 
 
 def resize_marks(marks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resample without blending two marks into a third."""
     return cv2.resize(marks, size, interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resample to (width, height) without aliasing."""
-    if pixels.shape[1::-1] == size:
+    if size_of(pixels) == size:
         return pixels
     if pixels.dtype == bool:
         return resize(pixels.astype(np.uint8) * 255, size) > 127
-    shrinking = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
+    is_shrinking = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
     # Halving is the same average as any other reduction, and many times quicker.
-    while (
-        pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1] and not any(n % 2 for n in pixels.shape[:2])
-    ):
+    while _can_be_halved(size_of(pixels), size):
         pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if is_shrinking else cv2.INTER_CUBIC)
+
+
+def _can_be_halved(size: tuple[int, int], wanted: tuple[int, int]) -> bool:
+    return all(side % 2 == 0 and side >= 2 * least for side, least in zip(size, wanted, strict=True))

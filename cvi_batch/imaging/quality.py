@@ -3,24 +3,30 @@
 import cv2
 import numpy as np
 
+from cvi_batch.clinical import Reason
 from cvi_batch.errors import Rejected
 
 FEWEST_PIXELS = 80**2  # on the leg
-DARKEST, SOFTEST = 32, 1.33
-TOO_DARK = "too_dark", "The photo is too dark. Take it again in good light."
-TOO_SMALL = "too_small", "The leg is too small in the photo. Move closer, or send the original."
-TOO_BLURRED = "too_blurred", "The photo is too blurred. Hold the camera still, and tap the leg to focus."
+LIT, LEAST_LIT = 32, 0.02  # a pixel with a channel at this level is lit, and at least this share must be
+LEAST_SHARPNESS = 1.33
 
 
 def check_size(pixels: float) -> None:
     if pixels < FEWEST_PIXELS:
-        raise Rejected(*TOO_SMALL)
+        raise Rejected(Reason.TOO_SMALL)
 
 
 def check_light(colours: np.ndarray) -> None:
     """Judged by the brightest parts, since dark skin in good light still has highlights."""
-    if (np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2]) >= DARKEST).mean() < 0.02:
-        raise Rejected(*TOO_DARK)
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    brightest = np.maximum(np.maximum(red, green), blue)  # many times quicker than max(-1)
+    if (brightest >= LIT).mean() < LEAST_LIT:
+        raise Rejected(Reason.TOO_DARK)
+
+
+def check_focus(pixels: np.ndarray) -> None:
+    if sharpness(pixels) < LEAST_SHARPNESS:
+        raise Rejected(Reason.TOO_BLURRED)
 
 
 def sharpness(pixels: np.ndarray) -> float:
@@ -29,18 +35,16 @@ def sharpness(pixels: np.ndarray) -> float:
     Texture will not do, because healthy skin has little.
     """
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    strengths = []
-    for sigma in (0.8, 2.5):
-        smooth = cv2.GaussianBlur(grey, (0, 0), sigma)
-        steps = np.abs(smooth[1::2, :-1:2] - smooth[1::2, 1::2])
-        steps += np.abs(smooth[:-1:2, 1::2] - smooth[1::2, 1::2])
-        strengths.append(np.partition(steps, -(strongest := steps.size // 200 + 1), axis=None)[-strongest:].mean())
-    return float(strengths[0] / max(strengths[1], 1e-3))
+    return float(_edge_strength(grey, blur=0.8) / max(_edge_strength(grey, blur=2.5), 1e-3))
 
 
-def check_focus(pixels: np.ndarray) -> None:
-    if sharpness(pixels) < SOFTEST:
-        raise Rejected(*TOO_BLURRED)
+def _edge_strength(grey: np.ndarray, blur: float) -> float:
+    """The mean of the largest 0.5% of the steps between neighbours, on every other row and column."""
+    smooth = cv2.GaussianBlur(grey, (0, 0), blur)
+    here, to_the_left, above = smooth[1::2, 1::2], smooth[1::2, :-1:2], smooth[:-1:2, 1::2]
+    steps = np.abs(to_the_left - here) + np.abs(above - here)
+    count = steps.size // 200 + 1
+    return np.partition(steps, -count, axis=None)[-count:].mean()
 
 
 def typology_angle(colour: np.ndarray) -> float:

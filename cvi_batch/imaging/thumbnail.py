@@ -11,6 +11,7 @@ SIDE = 224
 
 
 def reduced(pixels: np.ndarray, side: int = SIDE) -> np.ndarray:
+    """With neither side over `side`. A smaller picture stays as it is."""
     zoom = min(side / max(pixels.shape[:2]), 1)
     return resize(pixels, (max(round(pixels.shape[1] * zoom), 1), max(round(pixels.shape[0] * zoom), 1)))
 

@@ -1,1 +1,1 @@
-"""Selection, classifiers, splits and metrics. scikit-learn is imported only to fit, never to predict."""
+"""Learning that several methods share. scikit-learn is imported only to fit, never to predict."""

@@ -1,24 +1,36 @@
 """How unlike the training rows a row is, by Mahalanobis distance."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.standardising import Standardiser
+
+FAMILIAR = 0.98  # the share of held-out training rows that do not count as novel
 
 
-def fit_novelty(x: np.ndarray, folds: np.ndarray, shrinkage: float = 0.1, quantile: float = 0.98) -> Arrays:
-    """Scaled so that 1 is the distance within which `quantile` of held-out rows fall."""
+@dataclass(frozen=True)
+class Novelty:
+    mean: np.ndarray
+    whitening: np.ndarray
 
-    def gaussian(rows: np.ndarray) -> Arrays:
-        scale = np.maximum(rows.std(0), 1e-6)
-        z = (rows - rows.mean(0)) / scale
-        variances, axes = np.linalg.eigh(z.T @ z / len(z))
-        return {"mean": rows.mean(0), "whitening": axes / scale[:, None] / np.sqrt(variances + shrinkage)}
+    def distance(self, x: np.ndarray) -> np.ndarray:
+        return np.linalg.norm((x - self.mean) @ self.whitening, axis=-1)
 
-    held_out = np.concatenate([novelty(gaussian(x[folds != k]), x[folds == k]) for k in np.unique(folds)])
-    model = gaussian(x)
-    model["whitening"] /= max(np.quantile(held_out, quantile), 1e-6)
-    return {name: array.astype(np.float32) for name, array in model.items()}
+    def is_novel(self, row: np.ndarray) -> bool:
+        return bool(self.distance(row) > 1)
 
 
-def novelty(model: Arrays, x: np.ndarray) -> np.ndarray:
-    return np.linalg.norm((x - model["mean"]) @ model["whitening"], axis=-1)
+def fit_novelty(x: np.ndarray, folds: np.ndarray, shrinkage: float = 0.1) -> Novelty:
+    """Scaled so that a FAMILIAR share of held-out rows lie within a distance of 1."""
+    held_out = [_gaussian(x[folds != fold], shrinkage).distance(x[folds == fold]) for fold in np.unique(folds)]
+    limit = max(np.quantile(np.concatenate(held_out), FAMILIAR), 1e-6)
+    whole = _gaussian(x, shrinkage)
+    return Novelty(whole.mean.astype(np.float32), (whole.whitening / limit).astype(np.float32))
+
+
+def _gaussian(x: np.ndarray, shrinkage: float) -> Novelty:
+    standardiser = Standardiser.of(x)
+    z = standardiser(x)
+    variances, axes = np.linalg.eigh(z.T @ z / len(z))
+    return Novelty(standardiser.mean, axes / standardiser.scale[:, None] / np.sqrt(variances + shrinkage))

@@ -1,20 +1,26 @@
-"""Principal components, and distances between rows."""
+"""Linear projections, and distances between rows."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from cvi_batch.learning.arrays import Arrays
+
+@dataclass(frozen=True)
+class Projection:
+    mean: np.ndarray
+    axes: np.ndarray  # (feature, component)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return x @ self.axes - self.mean @ self.axes  # centring first would copy all of x
 
 
-def fit_pca(x: np.ndarray, count: int, whiten: bool = False) -> Arrays:
+def fit_pca(x: np.ndarray, count: int, whiten: bool = False) -> Projection:
     from sklearn.decomposition import PCA
 
     pca = PCA(min(count, *x.shape), random_state=0).fit(x)
-    spread = np.sqrt(pca.explained_variance_ + 1e-4 * pca.explained_variance_[0] + 1e-12) if whiten else 1
-    return {"mean": pca.mean_.astype(np.float32), "axes": (pca.components_.T / spread).astype(np.float32)}
-
-
-def projected(pca: Arrays, x: np.ndarray) -> np.ndarray:
-    return x @ pca["axes"] - pca["mean"] @ pca["axes"]
+    variances = pca.explained_variance_
+    spread = np.sqrt(variances + 1e-4 * variances[0] + 1e-12) if whiten else 1
+    return Projection(pca.mean_.astype(np.float32), (pca.components_.T / spread).astype(np.float32))
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -23,15 +29,6 @@ def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.maximum(lengths - 2 * first @ second.T, 0)
 
 
-def fit_kernel_ridge(
-    similarities: np.ndarray, among: np.ndarray, targets: np.ndarray, penalty: float
-) -> tuple[Arrays, np.ndarray]:
-    """Directions that predict `targets` from similarities to some landmarks, which have similarities `among`
-    themselves. Also each row's score from a fit without it, which is what a later stage should learn from."""
-    variances, axes = np.linalg.eigh(among)
-    whitening = axes / np.sqrt(np.maximum(variances, 1e-3))
-    z, wanted = (similarities - similarities.mean(0)) @ whitening, targets - targets.mean(0)
-    solver = np.linalg.solve(z.T @ z + penalty * np.eye(z.shape[1]), z.T)
-    leverage = np.einsum("nd,dn->n", z, solver)[:, None]
-    held_out = (z @ (solver @ wanted) - leverage * wanted) / (1 - leverage)
-    return {"mean": similarities.mean(0), "axes": whitening @ solver @ wanted}, held_out
+def unit(x: np.ndarray) -> np.ndarray:
+    """Each row scaled to length 1. A row of zeros stays so."""
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)

@@ -13,68 +13,117 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cvi_batch.learning.standardising import Standardiser
+
 
 def memberships(x: np.ndarray, y: np.ndarray, fuzzifier: float = 2) -> np.ndarray:
     """(sample, feature, class): how near each value lies to each class's mean. Sums to 1 over classes."""
-    x = (x - x.mean(0)) / np.maximum(x.std(0), 1e-12)
-    centres = np.stack([x[y == label].mean(0) for label in np.unique(y)], axis=1)
-    distance = np.abs(x[..., None] - centres) + 1e-9
+    z = Standardiser.of(x, constant=1e-12)(x)
+    centres = np.stack([z[y == label].mean(0) for label in np.unique(y)], axis=1)
+    distance = np.abs(z[..., None] - centres) + 1e-9
     weights = (distance / distance.min(-1, keepdims=True)) ** (-2 / (fuzzifier - 1))
     return weights / weights.sum(-1, keepdims=True)
 
 
-def forward_search(u: np.ndarray, y: np.ndarray, size: int, depth: int = 100) -> tuple[np.ndarray, np.ndarray]:
-    """The first `size` features in the order chosen, and each one's score when it was. With S chosen:
+def _entropies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """H(A, B) for each variable A of the first and B of the second. Both are (sample, variable, state)."""
+    samples = len(first)
+    table = first.reshape(samples, -1).T @ second.reshape(samples, -1) / samples
+    return -xlogy(table, table).reshape(*first.shape[1:], *second.shape[1:]).sum((1, 3), dtype=float)
 
-    J(X) = I(X;C) - mean_j I(X;Xj) + mean_j I(X;Xj|C) - mean_{i != j} I(X;Xi|Xj)
+
+def _paired(variables: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Each variable and the (sample, state) `other` as one, whose states are the pairs of theirs."""
+    return (variables[..., None] * other[:, None, None, :]).reshape(*variables.shape[:2], -1)
+
+
+class _Criterion:
+    """The terms of J, which are brought up to date as each feature is chosen. `h_...` are entropies."""
+
+    def __init__(self, u: np.ndarray, y: np.ndarray) -> None:
+        samples, count, _ = u.shape
+        self.u = u.astype(np.float32)
+        self.classes = (y[:, None] == np.unique(y)).astype(np.float32)[:, None]
+        constant = np.ones((samples, 1, 1), np.float32)
+        self.h_alone = _entropies(constant, self.u)[0]
+        self.h_class = _entropies(constant, self.classes)[0, 0]
+        self.h_with_class = _entropies(self.classes, self.u)[0]
+        self.h_pair = np.zeros((count, count))  # a feature's row is filled in when it is chosen
+        self.relevance = self.h_alone + self.h_class - self.h_with_class
+        self.first_order = np.zeros(count)  # the sum over j of I(X;Xj|C) - I(X;Xj)
+        self.second_order = np.zeros(count)  # the sum over i != j of I(X;Xi|Xj)
+        self.chosen: list[int] = []
+        self.left = np.arange(count)
+
+    def scores(self) -> np.ndarray:
+        """J of each feature that is left."""
+        count = len(self.chosen)
+        pairs = count * (count - 1)
+        return (self.relevance + self.first_order / max(count, 1) - self.second_order / max(pairs, 1))[self.left]
+
+    def choose(self, j: int) -> None:
+        self.left = self.left[self.left != j]
+        self.h_pair[j] = _entropies(self.u[:, [j]], self.u)[0]
+        self.first_order[self.left] += self._first_order_with(j)
+        if self.chosen:
+            self.second_order[self.left] += self._second_order_with(j)
+        self.chosen.append(j)
+
+    def _first_order_with(self, j: int) -> np.ndarray:
+        """I(X;Xj|C) - I(X;Xj)"""
+        h_triple = _entropies(_paired(self.classes, self.u[:, j]), self.u[:, self.left])[0]
+        given_class = self.h_with_class[self.left] + self.h_with_class[j] - self.h_class - h_triple
+        return given_class - (self.h_alone[self.left] + self.h_alone[j] - self.h_pair[j, self.left])
+
+    def _second_order_with(self, j: int) -> np.ndarray:
+        """I(X;Xi|Xj) + I(X;Xj|Xi), summed over each earlier Xi. Both rest on H(X, Xi, Xj)."""
+        chosen, left = np.array(self.chosen), self.left
+        h_triple = _entropies(_paired(self.u[:, chosen], self.u[:, j]), self.u[:, left])
+        in_both = self.h_pair[chosen, j, None] - h_triple
+        rest = self.h_pair[j, left] - self.h_alone[j] + self.h_pair[np.ix_(chosen, left)] - self.h_alone[chosen, None]
+        return (2 * in_both + rest).sum(0)
+
+
+def forward_search(u: np.ndarray, y: np.ndarray, size: int, depth: int = 100) -> tuple[np.ndarray, np.ndarray]:
+    """The first `size` features in the order chosen, and each one's score when it was. `u` are `memberships`.
+
+    With C the class, and Xi and Xj the features chosen so far, the next is the X with the highest
+
+        J(X) = I(X;C) - mean_j I(X;Xj) + mean_j I(X;Xj|C) - mean_{i != j} I(X;Xi|Xj)
 
     The cost is cubic, so once `depth` features are chosen the rest are taken in order of their J at that point.
     """
-    n, count, _ = u.shape
-    u = u.astype(np.float32)
-    c = (y[:, None] == np.unique(y)).astype(np.float32)[:, None]
-    nothing = np.ones((n, 1, 1), np.float32)
-
-    def entropy(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """H(A, B) for each variable A of the first and B of the second."""
-        table = first.reshape(n, -1).T @ second.reshape(n, -1) / n
-        return -xlogy(table, table).reshape(*first.shape[1:], *second.shape[1:]).sum((1, 3), dtype=float)
-
-    def joint(variables: np.ndarray, j: int) -> np.ndarray:
-        return (variables[..., None] * u[:, j, None, None, :]).reshape(n, variables.shape[1], -1)
-
-    h, h_c = entropy(nothing, u)[0], entropy(nothing, c)[0, 0]
-    h_with_c, h_pair = entropy(c, u)[0], np.zeros((count, count))
-    relevance = h + h_c - h_with_c
-    first_order, second_order = np.zeros(count), np.zeros(count)
-    chosen: list[int] = []
-    scores: list[float] = []
-    left = np.arange(count)
-    for s in range(size):
-        score = (relevance + first_order / max(s, 1) - second_order / max(s * (s - 1), 1))[left]
-        if s == depth:
-            best = np.argsort(-score, kind="stable")[: size - s]
-            return np.append(chosen, left[best]).astype(int), np.append(scores, score[best])
-        j = int(left[score.argmax()])
-        scores.append(score.max())
-        left = left[left != j]
-        if s + 1 < size:
-            rest, h_pair[j] = u[:, left], entropy(u[:, [j]], u)[0]
-            given_class = h_with_c[left] + h_with_c[j] - h_c - entropy(joint(c, j), rest)[0]
-            first_order[left] += given_class - (h[left] + h[j] - h_pair[j, left])
-            if chosen:  # I(X;Xi|Xj) + I(X;Xj|Xi) for each earlier Xi: both rest on H(X, Xi, Xj)
-                shared = h_pair[chosen, j, None] - entropy(joint(u[:, chosen], j), rest)
-                given = h_pair[j, left] - h[j] + h_pair[np.ix_(chosen, left)] - h[chosen, None]
-                second_order[left] += (2 * shared + given).sum(0)
-        chosen.append(j)
-    return np.array(chosen), np.array(scores)
+    criterion = _Criterion(u, y)
+    best_scores = []
+    for _ in range(min(size - 1, depth)):
+        scores = criterion.scores()
+        best_scores.append(scores.max())
+        criterion.choose(int(criterion.left[scores.argmax()]))
+    scores = criterion.scores()
+    rest = np.argsort(-scores, kind="stable")[: size - len(criterion.chosen)]
+    return np.append(criterion.chosen, criterion.left[rest]).astype(int), np.append(best_scores, scores[rest])
 
 
 class HighOrderSelector(SelectorMixin, BaseEstimator):
     """A scikit-learn selector that keeps the first features of `forward_search`.
 
-    `size` is how many to keep, or several sizes, of which the one is kept at which `estimator` (a linear
-    SVM by default) scores best under `cv`. A `fuzzifier` nearer to 1 makes the memberships crisper.
+    Parameters
+    ----------
+    size
+        How many features to keep. Given several sizes, it keeps the one at which `estimator` scores best.
+    fuzzifier
+        Above 1. The nearer to 1, the crisper the memberships.
+    depth
+        How many features are chosen one at a time. The rest are ranked at once.
+    estimator, cv
+        What chooses among the sizes, a linear SVM by default, and how it is cross-validated.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> x, y = load_iris(return_X_y=True)
+    >>> HighOrderSelector(2).fit_transform(x, y).shape
+    (150, 2)
     """
 
     def __init__(

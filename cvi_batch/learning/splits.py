@@ -11,19 +11,22 @@ def link(*keys: Sequence[str] | np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    count = len(keys[0])
     edges = []
     for column in keys:
-        first: dict[str, int] = {}
-        edges += [(row, first.setdefault(key, row) if key else row) for row, key in enumerate(column)]
-    return connected_components(coo_array((np.ones(len(edges)), np.transpose(edges)), (count, count)))[1]
+        first_row_with: dict[str, int] = {}
+        for row, key in enumerate(column):
+            edges.append((row, first_row_with.setdefault(key, row) if key else row))
+    count = len(keys[0])
+    graph = coo_array((np.ones(len(edges)), np.transpose(edges)), (count, count))
+    return connected_components(graph)[1]
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """The fold of each row. There are fewer folds than asked for where groups or classes are too small."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    folds = min(folds, len(np.unique(groups)), np.unique(labels, return_counts=True)[1].max())
+    largest_class = np.unique(labels, return_counts=True)[1].max()
+    folds = min(folds, len(np.unique(groups)), largest_class)
     assigned = np.zeros(len(labels), int)
     if folds > 1:
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
@@ -31,3 +34,9 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
             for fold, (_, test) in enumerate(splitter.split(labels, labels, groups)):
                 assigned[test] = fold
     return assigned
+
+
+def folds_to_test(folds: np.ndarray, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The training and test rows of each fold that leaves at least two classes to train on."""
+    splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+    return [(train, test) for train, test in splits if len(set(y[train])) > 1]

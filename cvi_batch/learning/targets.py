@@ -6,11 +6,12 @@ Methods see each as one plain class. Probabilities of the parts are sums over th
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import combinations
 
 import numpy as np
 
 NONE = "none"
+FEW_LABELS = 6  # which have 64 combinations
 
 
 def combination(labels: Iterable[str]) -> str:
@@ -19,8 +20,11 @@ def combination(labels: Iterable[str]) -> str:
 
 def all_classes(seen: Iterable[str], labels: Sequence[str]) -> tuple[str, ...]:
     """With a few labels, a combination that training lacked can still be predicted."""
-    choices = product(*(([], [label]) for label in labels)) if 0 < len(labels) <= 6 else ()
-    return tuple(sorted({*seen, *(combination(name for part in choice for name in part) for choice in choices)}))
+    classes = set(seen)
+    if 0 < len(labels) <= FEW_LABELS:
+        for size in range(len(labels) + 1):
+            classes.update(combination(chosen) for chosen in combinations(labels, size))
+    return tuple(sorted(classes))
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,15 @@ class Targets:
         return np.array([[label in name.split("+") for label in self.labels] for name in self.classes])
 
     def reported(self, p: np.ndarray) -> np.ndarray:
+        """The probability of each of `names`, from those of the classes."""
         return p @ self.parts if self.labels else p
 
     def decide(self, p: np.ndarray) -> np.ndarray:
         """The likeliest class, or the combination of the labels that are each more likely than not."""
-        return ((self.reported(p) - 0.5) @ self.parts.T if self.labels else p).argmax(-1)
+        if not self.labels:
+            return p.argmax(-1)
+        support = self.reported(p) - 0.5  # a label below a half counts against every class that has it
+        return (support @ self.parts.T).argmax(-1)
 
 
 def levels(classes: Sequence[str]) -> list[np.ndarray]:

@@ -31,20 +31,21 @@ def method_class(name: str) -> type[Method]:
 def make_method(name: str, *layers: Mapping[str, Any] | None) -> Method:
     """A method with its defaults, then each layer of settings over the last. One threshold leaves the others alone."""
     kind = method_class(name)
+    default_thresholds = kind.model_fields["thresholds"].default.model_dump()
+    thresholds = dict(default_thresholds)
     settings: dict[str, Any] = {}
-    thresholds = kind.model_fields["thresholds"].default.model_dump()
-    for key, value in (pair for layer in layers for pair in (layer or {}).items()):
-        if key.startswith("thresholds."):
-            thresholds[key.removeprefix("thresholds.")] = value
-        elif key == "thresholds" and isinstance(value, Mapping):
-            thresholds |= value
-        elif key in kind.model_fields:
-            settings[key] = value
-        else:
-            raise unknown(f"{name} setting", key, kind.model_fields)
-    known = type(kind.model_fields["thresholds"].default).model_fields
-    if misspelt := sorted(thresholds.keys() - known.keys()):
-        raise unknown(f"{name} threshold", misspelt[0], known)
+    for layer in layers:
+        for key, value in (layer or {}).items():
+            if key.startswith("thresholds."):
+                thresholds[key.removeprefix("thresholds.")] = value
+            elif key == "thresholds" and isinstance(value, Mapping):
+                thresholds |= value
+            elif key in kind.model_fields:
+                settings[key] = value
+            else:
+                raise unknown(f"{name} setting", key, kind.model_fields)
+    if misspelt := sorted(thresholds.keys() - default_thresholds.keys()):
+        raise unknown(f"{name} threshold", misspelt[0], default_thresholds)
     try:
         return kind.model_validate({"thresholds": thresholds} | settings)
     except ValidationError as error:

@@ -1,30 +1,47 @@
-"""What the CVI methods share: one account of a graded leg, and the usual reasons for a person to look."""
+"""What the two CVI methods share: the band, and one account of a graded leg."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cvi_batch.clinical import (
-    CLOSE_CALL,
-    CONCEPTS,
-    NORMAL,
-    PIGMENTATION,
-    POSSIBLE_ULCER,
-    POSSIBLY_SEVERE,
-    RETICULAR,
-    SEVERITIES,
-    SEVERITY_OF,
-    ULCER,
-    VARICOSE,
-    Reason,
-    Thresholds,
-)
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.classifier import Classifier, probabilities
+from cvi_batch.clinical import CONCEPTS, SEVERITIES, UNMARKED, Concept, Reason
+from cvi_batch.learning.classifier import Classifier, FittedClassifier
 from cvi_batch.learning.svm import Svm
 
 COLUMNS: dict[str, type] = {"band": str} | {f"share_{concept}": float for concept in CONCEPTS}
 STRONGEST = 3  # patches that stand for a finding which is spread too thinly to win any
+SUSPICIONS: dict[Reason | None, Concept] = {
+    Reason.POSSIBLE_ULCER: Concept.ULCER,
+    Reason.POSSIBLY_SEVERE: Concept.PIGMENTATION,
+}
+
+
+def worst(marks: np.ndarray, label: str | None) -> Concept:
+    """The worst concept that a leg may show: its worst mark, unless its severity says that more is there."""
+    marked = Concept.of_mark(marks.max()) if marks.any() else None
+    if label not in SEVERITIES:
+        return Concept.ULCER if marked is None else marked
+    if marked is not None and SEVERITIES.index(marked.severity) >= SEVERITIES.index(label):
+        return marked
+    return max(concept for concept in Concept if concept.severity == label)
+
+
+def fit_bands(pooled: np.ndarray, worst_marks: np.ndarray, folds: np.ndarray, seed: int) -> FittedClassifier:
+    """The five-way finding, from the photos that have any mark."""
+    known = worst_marks != UNMARKED
+    return Classifier(Svm(c=0.05)).fit(pooled[known], concepts_of(worst_marks[known]), folds[known], seed)
+
+
+def likeliest_band(bands: FittedClassifier, pooled: np.ndarray, label: str) -> Concept:
+    """Of the concepts that agree with the label."""
+    p = bands.probabilities(pooled[None], len(Concept))[0]
+    agreeing = [concept for concept in Concept if concept.severity == label] or list(Concept)
+    return max(agreeing, key=lambda concept: p[concept])
+
+
+def concepts_of(marks: np.ndarray) -> np.ndarray:
+    """`Concept.of_mark`, for an array."""
+    return marks - Concept.NORMAL.mark
 
 
 @dataclass(frozen=True)
@@ -33,38 +50,7 @@ class Account:
     columns: dict[str, str | float]  # the band, and each concept's share of the same patches
 
 
-def worst(marks: np.ndarray, label: str | None) -> int:
-    """The worst concept that a leg may show: its worst mark, unless its severity says that more is there."""
-    marked = int(marks.max()) - 1
-    if marked >= 0 and (label not in SEVERITIES or SEVERITIES.index(SEVERITY_OF[marked]) >= SEVERITIES.index(label)):
-        return marked
-    return {"mild": RETICULAR, "moderate": VARICOSE}.get(label or "", ULCER)
-
-
-def fit_bands(pooled: np.ndarray, worst: np.ndarray, folds: np.ndarray, seed: int) -> Arrays:
-    """The five-way finding. A photo's band is the worst concept number marked on it, if any is."""
-    known = worst > 0
-    return Classifier(Svm(c=0.05)).fit(pooled[known], worst[known] - 1, folds[known], seed)[0]
-
-
-def likeliest_band(bands: Arrays, pooled: np.ndarray, label: str) -> int:
-    """Of the concepts that agree with the label."""
-    agrees = np.array([severity == label or label not in SEVERITY_OF for severity in SEVERITY_OF])
-    return int(np.where(agrees, probabilities(bands, pooled[None], len(CONCEPTS))[0], -1).argmax())
-
-
-def doubt(p: np.ndarray, classes: tuple[str, ...], thresholds: Thresholds, ulcer: bool = False) -> Reason | None:
-    """Why a grade with these probabilities needs review, if it does."""
-    if "severe" in classes and classes[p.argmax()] != "severe":
-        if ulcer:
-            return POSSIBLE_ULCER
-        if p[classes.index("severe")] > thresholds.possibly_severe:
-            return POSSIBLY_SEVERE
-    second, first = np.sort(p)[-2:]
-    return CLOSE_CALL if first - second < thresholds.close_call else None
-
-
-def account(concepts: np.ndarray, band: int, ulcer: bool, review: Reason | None) -> Account:
+def account(concepts: np.ndarray, band: Concept, ulcer: bool, review: Reason | None) -> Account:
     """Read the band, the shares and the overlay from one map of (scale, patch, concept) probabilities.
 
     They cannot contradict the grade or the reason. No finding is shown that is worse than those two rest on, and
@@ -72,21 +58,21 @@ def account(concepts: np.ndarray, band: int, ulcer: bool, review: Reason | None)
     """
     evidence = concepts.copy()
     if not ulcer:  # signs too weak to be an ulcer still count as skin damage
-        evidence[..., PIGMENTATION] += evidence[..., ULCER]
-        evidence[..., ULCER] = 0
-    if band >= PIGMENTATION:
-        band = ULCER if ulcer else PIGMENTATION
-    suspected = ULCER if review is POSSIBLE_ULCER else PIGMENTATION if review is POSSIBLY_SEVERE else NORMAL
-    decisive = sorted({band, suspected} - {NORMAL}, reverse=True)
+        evidence[..., Concept.PIGMENTATION] += evidence[..., Concept.ULCER]
+        evidence[..., Concept.ULCER] = 0
+    if band >= Concept.PIGMENTATION:
+        band = Concept.ULCER if ulcer else Concept.PIGMENTATION
+    suspected = SUSPICIONS.get(review, Concept.NORMAL)
+    decisive = sorted({band, suspected} - {Concept.NORMAL}, reverse=True)
 
     counted = evidence.argmax(2)
-    counted[(counted > band) & (counted != suspected)] = NORMAL
-    on_leg = concepts[0].any(1)
+    counted[(counted > band) & (counted != suspected)] = Concept.NORMAL
+    finest = counted[0]
+    on_leg = np.flatnonzero(concepts[0].any(1))
     for concept in decisive:
-        if not (counted[0] == concept).any():
+        if concept not in finest:
             # Patches that show another decisive finding are taken only if there are no others.
-            strength = evidence[0, :, concept] - np.isin(counted[0], decisive)
-            candidates = np.flatnonzero(on_leg)
-            counted[0, candidates[np.argsort(-strength[candidates])[:STRONGEST]]] = concept
-    shares = np.bincount(counted[0, on_leg], minlength=len(CONCEPTS)) / max(on_leg.sum(), 1)
-    return Account(counted, dict(zip(COLUMNS, [CONCEPTS[band], *shares.tolist()], strict=True)))
+            strength = evidence[0, :, concept] - np.isin(finest, decisive)
+            finest[on_leg[np.argsort(-strength[on_leg])[:STRONGEST]]] = concept
+    shares = np.bincount(finest[on_leg], minlength=len(Concept)) / max(len(on_leg), 1)
+    return Account(counted, dict(zip(COLUMNS, [band.word, *shares.tolist()], strict=True)))

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from cvi_batch.clinical import CONCEPTS
+from cvi_batch.imaging.photo import in_pixels, size_of
 
 # From Okabe and Ito's palette, which people with any common colour blindness can tell apart. They differ in
 # lightness too, and an ulcer's line is thicker, so they survive a grey print.
@@ -28,7 +29,7 @@ def overlay(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray) -> np.nd
         chosen = counted == CONCEPTS.index(name)
         if not chosen.any():
             continue
-        inside = _region(pixels.shape, boxes[chosen])
+        inside = _region(pixels, boxes[chosen])
         line = _grown(inside, 2 * pen if name == "ulcer" else pen)
         painted[_grown(line, 1)] = 0  # a dark edge, for pale skin
         painted[line] = list(bytes.fromhex(colour[1:]))
@@ -38,15 +39,15 @@ def overlay(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray) -> np.nd
 
 def masked(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The photo with everything outside the boxes faded."""
-    return np.where(_region(pixels.shape, boxes)[..., None], pixels, 200 + pixels // 5)
+    return np.where(_region(pixels, boxes)[..., None], pixels, 200 + pixels // 5)
 
 
-def _region(shape: tuple[int, ...], boxes: np.ndarray) -> np.ndarray:
+def _region(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The boxes' pixels. Those of a turned frame leave gaps between them, which are closed."""
-    inside = np.zeros(shape[:2], np.uint8)
-    for left, top, right, bottom in np.rint(boxes * np.tile(shape[1::-1], 2)).astype(int).tolist():
+    inside = np.zeros(pixels.shape[:2], np.uint8)
+    for left, top, right, bottom in np.rint(in_pixels(boxes, size_of(pixels))).astype(int).tolist():
         cv2.rectangle(inside, (left, top), (right, bottom), 1, cv2.FILLED)
-    gap = 3 + 2 * (max(shape) // 200)
+    gap = 3 + 2 * (max(pixels.shape) // 200)
     return cv2.morphologyEx(inside, cv2.MORPH_CLOSE, np.ones((gap, gap), np.uint8)).view(bool)
 
 

@@ -7,12 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cvi_batch.report.overlay import COLOURS, WORDS
-from cvi_batch.review.worklist import URGENCIES
 
 
 def _probabilities(row: Mapping[str, Any]) -> list[tuple[str, float]]:
     """In the model's order, or the five likeliest where there are more."""
-    pairs = [(name[2:], p) for name, p in row.items() if name.startswith("p_") and p is not None]
+    pairs = [(name.removeprefix("p_"), p) for name, p in row.items() if name.startswith("p_") and p is not None]
     return pairs if len(pairs) <= 5 else sorted(pairs, key=lambda pair: -pair[1])[:5]
 
 
@@ -25,7 +24,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"COLOURS": COLOURS, "WORDS": WORDS, "URGENCIES": URGENCIES}
+    templates.globals |= {"COLOURS": COLOURS, "WORDS": WORDS}
     templates.filters |= {
         "figure": lambda value, digits=3: "n/a" if value is None else f"{value:.{digits}f}",
         "percent": "{:.0%}".format,

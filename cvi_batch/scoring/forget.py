@@ -1,40 +1,68 @@
-"""Remove a photo or a patient from results and stores, for good."""
+"""Remove a photo or a patient from scores and stores, for good."""
 
-import json
 import logging
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
+from cvi_batch.clinical import patient_key
 from cvi_batch.errors import InputError
-from cvi_batch.scoring.publish import last_run, publish
-from cvi_batch.sources.items import digest
+from cvi_batch.scoring.holders import Holder, Trace, holder_at
 from cvi_batch.storage import files
-from cvi_batch.storage.forgotten import Forgotten, content_mark, patient_mark
+from cvi_batch.storage.forgotten import Forgotten, content_tombstone, patient_tombstone, patient_tombstones
+from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.locks import locked
-from cvi_batch.storage.results import Results, read_tables
-from cvi_batch.storage.store import EXTRAS
-from cvi_batch.storage.store_writer import StoreWriter
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Record:
-    """One row of results or of a store."""
-
-    source: str
-    image: str
+class PatientRequest:
     patient: str
-    sha256: str
-    is_photo: bool
-    key: int
-    stamp: int | None = None
+    noun = "patient"
+
+    @property
+    def name(self) -> str:
+        """What it is filed under."""
+        return f"{patient_tombstone(self.patient):016x}"
+
+    @property
+    def all_names(self) -> set[str]:
+        """With any that an earlier release filed it under."""
+        return {f"{tombstone:016x}" for tombstone in patient_tombstones(self.patient)}
+
+    @property
+    def tombstones(self) -> set[int]:
+        return {patient_tombstone(self.patient)}
+
+    def covers(self, trace: Trace) -> bool:
+        return patient_key(trace.patient) == patient_key(self.patient)
+
+
+@dataclass(frozen=True)
+class ImageRequest:
+    image: str
+    source: str | None
+    noun = "image"
+
+    @property
+    def name(self) -> str:
+        return f"{digest(self.source, self.image):016x}"
+
+    @property
+    def all_names(self) -> set[str]:
+        return {self.name}
+
+    @property
+    def tombstones(self) -> set[int]:
+        return set()
+
+    def covers(self, trace: Trace) -> bool:
+        as_in_csv = f"'{trace.image}"  # a name that looks like a formula is shown there with an apostrophe
+        return self.image in (trace.image, as_in_csv) and self.source in (None, trace.source)
+
+
+Request = PatientRequest | ImageRequest
 
 
 @files.storage_errors()
@@ -46,107 +74,98 @@ def forget(
     source: files.PathLike | None = None,
     undo: bool = False,
 ) -> int:
-    """Remove a photo, or all of a patient's, from results folders and stores. Returns how many were removed.
+    """Remove a photo, or all of a patient's. Later runs pass over them, and over any new photo of that patient.
 
-    Later runs pass over them, and over any new photo of that patient, until the same request is made with `undo`.
+    Parameters
+    ----------
+    folders
+        Folders of scores, and stores.
+    image, patient
+        One of the two: a photo as the `image` column names it, or a patient as the manifest does.
+    source
+        The photo's source, if several have that image.
+    undo
+        Withdraw the same request, so that later runs read the photos again.
+
+    Returns
+    -------
+    How many photos were removed, counted once for each folder.
+
+    Examples
+    --------
+    >>> run = cvi_batch.score("drawn/imagedata/1", "scores", model="model.safetensors", scheduler="sync")
+    >>> cvi_batch.forget("scores", image="drawn-0000.png")
+    1
     """
-    if bool(image) == bool(patient and patient.strip()):
-        raise InputError("Name either an image or a patient.")
-    urls = list(dict.fromkeys(map(files.url_of, [folders] if isinstance(folders, str | os.PathLike) else folders)))
-    where = files.shown(files.url_of(source)) if source else None
-    request = f"{patient_mark(patient) if patient else digest(where, image):016x}"
-    targets = [_target(url) for url in urls]
-
-    def named(record: Record) -> bool:
-        if patient:
-            return record.patient.strip().casefold() == patient.strip().casefold()
-        return image in (record.image, f"'{record.image}") and where in (None, record.source)
-
-    with ExitStack() as stack:
-        for target in targets:
-            stack.enter_context(locked(target.home))
-        found = [[record for record in target.records() if named(record)] for target in targets]
-        if not any(found) and not any(request in Forgotten.at(target.home).requests for target in targets):
-            raise InputError(f"No such {'patient' if patient else 'image'} is in {', '.join(map(files.shown, urls))}.")
-        for records in found:
-            if image and len(sources := sorted({record.source for record in records})) > 1:
-                raise InputError(f"That image is in several sources. Choose one with --source: {', '.join(sources)}.")
-        for target, records in zip(targets, found, strict=True):
-            requests = Forgotten.at(target.home).requests
-            marks = {
-                *requests.pop(request, []),
-                *_marks(target, records),
-                *([patient_mark(patient)] if patient else []),
-            }
-            # The marks go first: if the rest is cut short, nothing comes back, and the command can be run again.
-            Forgotten(requests if undo else requests | {request: sorted(marks)}).save(target.home)
-            if not undo:
-                target.purge({record.key for record in records})
-    removed = 0 if undo else sum(len({record.key for record in records}) for records in found)
-    log.info(
-        "Later runs will read them again."
-        if undo
-        else f"Removed {removed} photos. The uploads themselves are untouched."
-    )
+    request = _request(image, patient, source)
+    urls = list(dict.fromkeys(files.urls_of(folders)))
+    holders = [holder_at(url) for url in urls]
+    removed = 0
+    with ExitStack() as locks:
+        for holder in holders:
+            locks.enter_context(locked(holder.home))
+        found = [list(filter(request.covers, holder.traces())) for holder in holders]
+        if not any(found) and not any(_was_made(request, holder) for holder in holders):
+            raise InputError(f"No such {request.noun} is in {', '.join(map(files.shown, urls))}.")
+        if isinstance(request, ImageRequest):
+            _check_one_source_each(found)
+        for holder, traces in zip(holders, found, strict=True):
+            if undo:
+                _withdraw(request, holder)
+            else:
+                removed += _carry_out(request, holder, traces)
+    if undo:
+        log.info("Later runs will read them again.")
+    else:
+        log.info("Removed %d photos. The uploads themselves are untouched.", removed)
     return removed
 
 
-def _marks(target: "_Scores | _Features", records: list[Record]) -> Iterator[int]:
-    keys, hashes = ({record.key for record in records}, {record.sha256 for record in records if record.is_photo})
-    if copies := {record.sha256 for record in target.records() if record.sha256 in hashes and record.key not in keys}:
+def _request(image: str | None, patient: str | None, source: files.PathLike | None) -> Request:
+    names_a_patient = bool(patient_key(patient or ""))
+    if image and not names_a_patient:
+        return ImageRequest(image, files.shown(files.url_of(source)) if source else None)
+    if patient and names_a_patient and not image:
+        return PatientRequest(patient)
+    raise InputError("Name either an image or a patient.")
+
+
+def _was_made(request: Request, holder: Holder) -> bool:
+    return not request.all_names.isdisjoint(Forgotten.at(holder.home).requests)
+
+
+def _check_one_source_each(found: list[list[Trace]]) -> None:
+    for traces in found:
+        sources = sorted({trace.source for trace in traces})
+        if len(sources) > 1:
+            raise InputError(f"That image is in several sources. Choose one with --source: {', '.join(sources)}.")
+
+
+def _withdraw(request: Request, holder: Holder) -> None:
+    requests = Forgotten.at(holder.home).requests
+    Forgotten({name: left for name, left in requests.items() if name not in request.all_names}).save(holder.home)
+
+
+def _carry_out(request: Request, holder: Holder, traces: list[Trace]) -> int:
+    requests = Forgotten.at(holder.home).requests
+    tombstones = {*requests.get(request.name, []), *request.tombstones, *_tombstones(holder, traces)}
+    # The tombstones go first: if the rest is cut short, nothing comes back, and the command can be run again.
+    Forgotten(requests | {request.name: sorted(tombstones)}).save(holder.home)
+    keys = {trace.key for trace in traces}
+    holder.purge(keys)
+    return len(keys)
+
+
+def _tombstones(holder: Holder, traces: list[Trace]) -> set[int]:
+    keys = {trace.key for trace in traces}
+    pictures = {trace.sha256 for trace in traces if trace.is_picture}
+    shared = {other.sha256 for other in holder.traces() if other.sha256 in pictures and other.key not in keys}
+    if shared:
         log.warning(
-            "Other rows hold identical files, and stay. Look for these in sha256: %s", ", ".join(sorted(copies))
+            "Other rows hold identical files, and stay. Look for these in sha256: %s", ", ".join(sorted(shared))
         )
-    yield from (content_mark(sha256) for sha256 in hashes - copies)
-    yield from (content_mark(record.sha256, record.key) for record in records if record.sha256)
-    yield from (record.stamp for record in records if record.stamp)
-    yield from keys - {record.key for record in records if record.sha256}  # never read, so known by name alone
-
-
-def _target(url: str) -> "_Scores | _Features":
-    if files.exists(f"{url}/zarr.json"):
-        return _Features(url)
-    if not Results(url).exists():
-        raise InputError(f"{files.shown(url)} is neither a folder of scores nor a feature store.")
-    return _Scores(url)
-
-
-class _Scores:
-    def __init__(self, url: str) -> None:
-        self.home, self.results = url, Results(url)
-
-    def records(self) -> Iterator[Record]:
-        """From the history too: an older row may name a patient that the current one does not."""
-        self.results.recover()
-        self.results.gather(pa.schema({"key": pa.int64(), "inputs": pa.string()}))
-        columns = ["source", "image", "inputs", "sha256", "status", "reason", "key", "stamp"]
-        for url in [self.results.snapshot, *(f"{self.home}/parts/{name}" for name in self.results.parts())]:
-            for row in (row for table in read_tables(url, columns) for row in table.to_pylist()):
-                patient = json.loads(row["inputs"]).get("patient", "") if row["inputs"] else ""
-                is_photo = row["status"] in ("scored", "review")
-                yield Record(
-                    row["source"], row["image"], patient, row["sha256"] or "", is_photo, row["key"], row["stamp"]
-                )
-
-    def purge(self, keys: set[int]) -> None:
-        self.results.purge(lambda table: np.isin(table["key"], np.fromiter(keys, np.int64)))
-        run: dict[str, Any] = last_run(self.results)
-        publish(self.results, run)
-
-
-class _Features:
-    def __init__(self, url: str) -> None:
-        self.home, self.store = f"{url}/{EXTRAS}", StoreWriter(url)
-
-    def records(self) -> Iterator[Record]:
-        source, table = self.store.attributes["source"], self.store.table
-        for image, parent, patient, sha256, status in zip(
-            *(table[name] for name in ("image", "parent", "patient", "sha256", "status")), strict=True
-        ):
-            if not parent:
-                yield Record(source, image, patient, sha256, status == "described", digest(source, image))
-
-    def purge(self, keys: set[int]) -> None:
-        self.store.erase([row for row, record in enumerate(self.records()) if record.key in keys])
-        if keys:
-            log.warning("Models and evaluations made from this store still reflect those photos. Make them again.")
+    under_any_name = {content_tombstone(sha256) for sha256 in pictures - shared}
+    under_own_name = {content_tombstone(trace.sha256, trace.key) for trace in traces if trace.sha256}
+    unchanged_files = {trace.stamp for trace in traces if trace.stamp}
+    never_read = keys - {trace.key for trace in traces if trace.sha256}  # so they are known by name alone
+    return under_any_name | under_own_name | unchanged_files | never_read

@@ -1,109 +1,64 @@
-"""A worker's share of `score`: a batch of photos -> one Parquet part."""
+"""The one way from a decoded photo to its row, for `score` and `explain` alike."""
 
-import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from cvi_batch.clinical import urgency
-from cvi_batch.cluster.fanout import Batch
-from cvi_batch.imaging.photo import Photo
-from cvi_batch.imaging.thumbnail import reduced, thumbnail
-from cvi_batch.methods.base import Description, Prediction
-from cvi_batch.report.overlay import overlay
-from cvi_batch.review.worklist import leg_of
-from cvi_batch.sources.items import Item, digest
-from cvi_batch.sources.reading import Reader
-from cvi_batch.storage.forgotten import Forgotten
+from cvi_batch.clinical import Status, urgency
+from cvi_batch.methods.base import Prediction
+from cvi_batch.methods.description import Description
+from cvi_batch.sources.reading import Reading, Upload
 from cvi_batch.storage.model import Model
-from cvi_batch.storage.pictures import Pictures
-from cvi_batch.storage.results import Results, grade_columns, schema_for
-
-Row = dict[str, Any]
+from cvi_batch.storage.results import Row, grade_columns
 
 
-def graded_row(
-    item: Item,
-    model: Model,
-    reader: Reader,
-    show_photo: Callable[[Photo], None],
-    show_grade: Callable[[Description, Prediction], None],
-) -> Row:
-    """A photo's row, but for what names its run. This is the one way to a grade, for `score` and `explain` alike.
-
-    The two functions make the caller's pictures. The first comes before grading, so a rejected photo has one too.
-    """
-
-    def work(photo: Photo) -> Row:
-        show_photo(photo)
-        description, prediction = model.grade(photo)
-        show_grade(description, prediction)
-        return _row_of(model, prediction)
-
-    outcome = reader.attempt(item, work)
-    row: Row = dict.fromkeys(grade_columns(model))
-    row |= asdict(outcome.fault) if outcome.fault else outcome.value or {}
-    return row | {
-        "image": item.image,
-        "sha256": outcome.sha256 or None,
-        "model_id": model.model_id,
-        "urgency": urgency(row["status"], row["reason"], row["label"], row.get("band")),
-    }
+@dataclass(frozen=True, kw_only=True)
+class Grading(Reading):
+    model: Model
 
 
-def _row_of(model: Model, prediction: Prediction) -> Row:
-    reason, message = prediction.review or (None, None)
-    targets, p = model.targets, prediction.probabilities
-    if not np.isfinite(p).all():
-        raise ArithmeticError("the model gave no probabilities")
-    row: Row = {"status": "review" if reason else "scored", "reason": reason, "message": message}
-    row |= {f"p_{name}": float(value) for name, value in zip(targets.names, targets.reported(p), strict=True)}
-    return row | prediction.findings | {"label": model.classes[targets.decide(p)]}
+G = TypeVar("G", bound=Grading)
 
 
 @dataclass(frozen=True)
-class WritePart:
-    out: str
-    run_id: str
-    source: str
-    model: Model
-    reader: Reader
-    rules: int
-    forgotten: Forgotten
+class Graded(Generic[G]):
+    """Without a description and a prediction, the upload's fault says why."""
 
-    def __call__(self, batch: Batch[Item]) -> list[int]:
-        """Returns the keys of any photos that turned out to be forgotten ones."""
-        rows, pictures = zip(*self.reader.each(self._row, batch.items), strict=True)
-        held = [row["key"] for row in rows if self.forgotten.holds(row["key"], row["sha256"])]
-        if not batch.trial:
-            name = f"{self.run_id}.{batch.number:07d}.parquet"
-            Pictures(self.out).write(name, [picture for picture in pictures if picture["key"] not in held])
-            Results(self.out).write_part(name, [row for row in rows if row["key"] not in held], schema_for(self.model))
-        return held
+    upload: Upload[G]
+    description: Description | None = None
+    prediction: Prediction | None = None
 
-    def _row(self, item: Item) -> tuple[Row, Row]:
-        key = item.key(self.source)
-        pictures = {"key": key, "run_id": self.run_id}
-        small = np.empty(0)
+    def row(self) -> Row:
+        """All but what names its run."""
+        upload, model = self.upload, self.upload.run.model
+        row: Row = dict.fromkeys(grade_columns(model))
+        if upload.fault:
+            row |= {"status": upload.fault.status, "reason": upload.fault.reason, "message": upload.fault.message}
+        elif self.prediction:
+            row |= _grade_columns(model, self.prediction)
+        return row | {
+            "image": upload.item.image,
+            "sha256": upload.sha256 or None,
+            "model_id": model.model_id,
+            "urgency": urgency(row["status"], row["reason"], row["label"], row.get("band")),
+        }
 
-        def show_photo(photo: Photo) -> None:
-            nonlocal small
-            small = reduced(photo.pixels)
-            pictures["photo"] = thumbnail(small)
 
-        def show_grade(description: Description, prediction: Prediction) -> None:
-            if prediction.counted is not None:
-                pictures["overlay"] = thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
+def grade(upload: Upload[G]) -> Graded[G]:
+    if upload.photo:
+        with upload.working():
+            description, prediction = upload.run.model.grade(upload.photo)
+            if not np.isfinite(prediction.probabilities).all():
+                raise ArithmeticError("the model gave no probabilities")
+            return Graded(upload, description, prediction)
+    return Graded(upload)
 
-        leg = leg_of(dict(item.columns))
-        return graded_row(item, self.model, self.reader, show_photo, show_grade) | {
-            "source": self.source,
-            "run_id": self.run_id,
-            "key": key,
-            "stamp": item.stamp(self.source),
-            "rules": self.rules,
-            "leg": digest(*leg) if leg else key,
-            "inputs": json.dumps(dict(item.columns)) if item.columns else None,
-        }, pictures
+
+def _grade_columns(model: Model, prediction: Prediction) -> Row:
+    targets, p = model.targets, prediction.probabilities
+    row: Row = {"status": Status.SCORED, "label": model.classes[targets.decide(p)]}
+    if reason := prediction.review:
+        row |= {"status": Status.REVIEW, "reason": reason, "message": reason.message}
+    row |= {f"p_{name}": float(value) for name, value in zip(targets.names, targets.reported(p), strict=True)}
+    return row | prediction.findings

@@ -9,62 +9,86 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import IO, Any
 
+from cvi_batch.clinical import Reason
+from cvi_batch.limits import Limits
+from cvi_batch.sources.entries import Entry, PassedOver, Problem, WholeArchive
 from cvi_batch.sources.folders import litter
-from cvi_batch.sources.items import Fault, File, Item, Listing
+from cvi_batch.sources.items import Fault, File, Item
 from cvi_batch.sources.members import BROKEN, Member, open_tar, open_zip
 from cvi_batch.storage import files
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-UTF8_NAME, ENCRYPTED = 0x800, 0x1
-NESTED = Fault("rejected", "nested_archive", "An archive inside an archive is not opened. Send it by itself.")
-LOCKED = Fault("rejected", "encrypted", "The file needs a password. Send it without one.")
-LINK = Fault("rejected", "link", "The archive holds only a link to this file, not its content.")
+UTF8_NAME, ENCRYPTED = 0x800, 0x1  # flags of a zip's member
+MOST_AT_ONCE = 2**20  # bytes of a tar. Only a forged header is larger
 
 
 class _Expands(Exception):
     pass
 
 
+def is_tar(name: str) -> bool:
+    return name.lower().endswith(TARS)
+
+
 def is_archive(name: str) -> bool:
     return name.lower().endswith((".zip", *TARS))
 
 
-def members(archive: Item, prefix: str, listing: Listing) -> Iterator[Item]:
-    """The archive's photos. If it cannot be listed to its end, it gets a row of its own as well."""
-    zipped, found, fault = archive.image.lower().endswith(".zip"), [], None
-    room = max(listing.limits.expansion * archive.file.size, listing.limits.file_bytes)
+def members(archive: Item, prefix: str, limits: Limits) -> Iterator[Entry]:
+    """The archive's files, each named `prefix` and its path. If it cannot be listed to its end, it gets a row too."""
+    found, fault = _list(archive, limits)
+    names = _UniqueNames()
+    for member in found:
+        path = re.sub(r"^(\.?/)+", "", files.shown(member.image).replace("\\", "/"))
+        if kind := litter(path):
+            yield PassedOver(kind, prefix + path, member.file)
+        else:
+            own_fault = Fault.usual(Reason.NESTED_ARCHIVE) if is_archive(path) else member.fault
+            yield replace(member, image=prefix + names.take(path), fault=own_fault)
+    if not fault:
+        yield WholeArchive(archive)
+        return
+    if fault.reason is Reason.BAD_ARCHIVE:
+        yield Problem(f"{archive.image}: {fault.message}")
+    yield replace(archive, fault=fault)
+
+
+class _UniqueNames:
+    """An archive can hold one name twice. The second is then `name#2`."""
+
+    def __init__(self) -> None:
+        self.uses: Counter[str] = Counter()
+
+    def take(self, name: str) -> str:
+        unique = name
+        while unique in self.uses:
+            self.uses[name] += 1
+            unique = f"{name}#{self.uses[name]}"
+        self.uses[unique] = 1
+        return unique
+
+
+def _list(archive: Item, limits: Limits) -> tuple[list[Item], Fault | None]:
+    """The members that can be trusted, and what kept any others from being listed."""
+    room = max(limits.expansion * archive.file.size, limits.file_bytes)
+    found: list[Item] = []
     try:
         with ExitStack() as stack, files.network_errors():
-            if zipped:
-                found = _zip(archive.file, open_zip(archive.file.url, stack))
-                if sum(item.file.size for item in found if item.file.size <= listing.limits.file_bytes) > room:
-                    found = []
-                    raise _Expands
-            else:
-                for item in _tar(archive.file, _Bounded(open_tar(archive.file.url, stack), room)):
-                    found.append(item)
+            if is_tar(archive.image):
+                for member in _tar(archive.file, _Bounded(open_tar(archive.file.url, stack), room)):
+                    found.append(member)  # one by one, so that those before a fault are kept
+                return found, None
+            listed = _zip(archive.file, open_zip(archive.file.url, stack))
+            # A member that is past the limit by itself is never read.
+            if sum(member.file.size for member in listed if member.file.size <= limits.file_bytes) > room:
+                raise _Expands
+            return listed, None
     except _Expands:
-        fault = Fault("rejected", "too_large", f"It expands to over {listing.limits.expansion:g} times its size.")
+        return found, Fault(Reason.TOO_LARGE, f"It expands to over {limits.expansion:g} times its size.")
     except (*BROKEN, tarfile.TarError, OSError, ValueError, NotImplementedError) as error:
         if "CRC" in str(error):  # any member could be the damaged one
             found = []
-        fault = Fault("failed", "bad_archive", f"The archive is damaged, cut short or unreadable ({error!a}).")
-        listing.problems.append(f"{archive.image}: {fault.message}")
-    taken: Counter[str] = Counter()
-    for item in found:
-        name = image = re.sub(r"^(\.?/)+", "", files.shown(item.image).replace("\\", "/"))
-        if kind := litter(name):
-            listing.pass_over(kind, prefix + name, item.file)
-            continue
-        while image in taken:
-            taken[name] += 1
-            image = f"{name}#{taken[name]}"
-        taken[image] = 1
-        yield replace(item, image=prefix + image, fault=NESTED if is_archive(name) else item.fault)
-    if fault:
-        yield replace(archive, fault=fault)
-    else:
-        listing.whole.append(archive.key(listing.source))
+        return found, Fault(Reason.BAD_ARCHIVE, f"The archive is damaged, cut short or unreadable ({error!a}).")
 
 
 def _zip(file: File, archive: zipfile.ZipFile) -> list[Item]:
@@ -75,8 +99,9 @@ def _zip(file: File, archive: zipfile.ZipFile) -> list[Item]:
             with suppress(UnicodeError):
                 name = name.encode("cp437").decode()
         if not name.endswith(("/", "\\")):
-            member = Member(file.url, f"{info.file_size}-{info.CRC}", info.file_size, file.version, number, True)
-            items.append(Item(name, member, fault=LOCKED if info.flag_bits & ENCRYPTED else None))
+            member = Member(file.url, f"{info.file_size}-{info.CRC}", info.file_size, file.version, number, zipped=True)
+            fault = Fault.usual(Reason.ENCRYPTED) if info.flag_bits & ENCRYPTED else None
+            items.append(Item(name, member, fault=fault))
     return items
 
 
@@ -84,7 +109,9 @@ class _Bounded:
     """A tar's bytes, which stop at `room` and cannot be asked for in one huge piece."""
 
     def __init__(self, file: IO[bytes], room: float) -> None:
-        self.file, self.room, self.last = file, room, b""
+        self.file = file
+        self.room = room
+        self.last = b""  # what was read last
         self.tell = file.tell
 
     def seek(self, place: int) -> int:
@@ -93,7 +120,7 @@ class _Bounded:
         return self.file.seek(place)
 
     def read(self, count: int) -> bytes:
-        if count > 2**20 or self.file.tell() > self.room:
+        if count > MOST_AT_ONCE or self.file.tell() > self.room:
             raise _Expands
         self.last = self.file.read(count)
         return self.last
@@ -104,16 +131,16 @@ def _tar(file: File, stream: Any) -> Iterator[Item]:
     archive: Any = tarfile.TarFile(fileobj=stream)
     regular: dict[str, Member] = {}
     while info := archive.next():
-        archive.members.clear()
+        archive.members.clear()  # tarfile would keep every header
         if info.isreg() and not info.issparse():
             regular[info.name] = Member(file.url, file.version, info.size, file.version, info.offset_data)
             yield Item(info.name, regular[info.name])
         elif info.islnk() and info.linkname in regular:
             yield Item(info.name, regular[info.linkname])
         elif not info.isdir():
-            yield Item(info.name, file, fault=LINK)
+            yield Item(info.name, file, fault=Fault.usual(Reason.LINK))
     if stream.last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a cut or a garbled header for the end
         raise EOFError("it has no end marker")
-    while rest := stream.read(2**20):  # a compressed stream's checksum is at its very end
+    while rest := stream.read(MOST_AT_ONCE):  # a compressed stream's checksum is at its very end
         if rest.strip(b"\0"):
             raise EOFError("there is more after its end marker")

@@ -8,82 +8,88 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from cvi_batch.clinical import SEVERITY_OF
+from cvi_batch.clinical import Concept, Reason
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.canvas import HEIGHT, WIDTH
 from cvi_batch.imaging.grid import Grid
 from cvi_batch.imaging.photo import Annotation, Photo
+from cvi_batch.sources.entries import Entry, Listing, PassedOver, Source
 from cvi_batch.sources.folders import file_at
-from cvi_batch.sources.items import File, Item, Listing
+from cvi_batch.sources.items import File, Item
+from cvi_batch.storage.hashes import Named
 
-PHOTO = re.compile(r"(.*)/imagedata/([1-5])/([^/]+)")
+PHOTO = re.compile(r"(?P<root>.*)/imagedata/(?P<band>[1-5])/(?P<name>[^/]+)")
 EXTRA = re.compile(r"/imagedata/datasets(\.rar$|/)")
 SIZES = (15, 25, 50)
 
 
 @dataclass(frozen=True, slots=True)
 class PatchLists:
-    """For each grid size, a file of the patch numbers that show one concept."""
+    """For each grid size, a file of the patch numbers that have one mark."""
 
-    concept: int
+    mark: int
     lists: tuple[tuple[int, File], ...]
+
+    def identity(self) -> Named:
+        lists = tuple((size, file.identity()) for size, file in self.lists)
+        return Named("PatchLists", {"concept": self.mark, "lists": lists})
 
     def read(self, photo: Photo) -> Annotation:
         maps = {size: np.zeros((HEIGHT, WIDTH), np.uint8) for size in SIZES}
         for size, file in self.lists:
             grid = Grid(WIDTH, HEIGHT, size)
-            words = re.findall(r"[^\s,;]+", file.read().decode("utf-8-sig", "replace"))
-            for word in words:
+            marks = np.zeros(len(grid), np.uint8)
+            for word in re.findall(r"[^\s,;]+", file.read().decode("utf-8-sig", "replace")):
                 if not (word.isdecimal() and 1 <= int(word) <= len(grid)):
-                    raise Rejected(
-                        "bad_labels", f"Its {size} px label file lists '{word}', not a patch from 1 to {len(grid)}."
-                    )
-            listed = np.isin(np.arange(1, len(grid) + 1), [int(word) for word in words])
-            maps[size] = grid.paint(listed.astype(np.uint8) * self.concept)
+                    message = f"Its {size} px label file lists '{word}', not a patch from 1 to {len(grid)}."
+                    raise Rejected(Reason.BAD_LABELS, message)
+                marks[int(word) - 1] = self.mark
+            maps[size] = grid.paint(marks)
         return Annotation(maps)
 
 
-def _path(item: Item, listing: Listing) -> str:
-    return f"{listing.url}/{item.image}"
-
-
-def labelled(items: list[Item], listing: Listing) -> list[Item]:
+def labelled(listing: Listing, source: Source) -> list[Item]:
     """The items with their severities and patch labels, or nothing if the source is not in this layout."""
-    places = [PHOTO.fullmatch(_path(item, listing)) for item in items]
+    places = [PHOTO.fullmatch(f"{source.url}/{item.image}") for item in listing.items]
+    if not any(places):
+        return []
+    notes = {f"{source.url}/{entry.path}": entry.file for entry in listing.passed_over}
 
-    def label(item: Item, root: str, band: str, name: str) -> Item:
+    def label_file(url: str) -> File | None:
+        # With imagedata itself as the source, the labels lie outside it, and were not listed.
+        return notes.get(url) if url.startswith(f"{source.url}/") else file_at(url)
+
+    def with_labels(item: Item, root: str, band: str, name: str) -> Item:
         lists = []
         for size in SIZES:
-            path = f"{root}/imagePatch-labels{size}/{band}/{PurePosixPath(name).stem}.txt"
-            # With imagedata itself as the source, the labels lie outside it.
-            inside = path.removeprefix(f"{listing.url}/")
-            if (file := listing.notes.get(inside, File("")) if inside != path else file_at(path)).version:
+            file = label_file(f"{root}/imagePatch-labels{size}/{band}/{PurePosixPath(name).stem}.txt")
+            if file and file.exists:
                 lists.append((size, file))
-        marks = (PatchLists(int(band), tuple(lists)),) if lists else ()
-        return replace(item, label=SEVERITY_OF[int(band) - 1], marks=marks)
+        raters = (PatchLists(int(band), tuple(lists)),) if lists else ()
+        return replace(item, label=Concept.of_mark(int(band)).severity, raters=raters)
 
-    pairs = zip(items, places, strict=True)
-    return [label(item, *place.groups()) if place else item for item, place in pairs] if any(places) else []
+    pairs = zip(listing.items, places, strict=True)
+    return [with_labels(item, **place.groupdict()) if place else item for item, place in pairs]
 
 
-def without_copies(items: Iterator[Item], listing: Listing) -> Iterator[Item]:
+def without_copies(entries: Iterator[Entry], source: Source) -> Iterator[Entry]:
     """Pass over the download's `datasets` extras, where they only repeat a photo of the band folders."""
     originals, extras = [], []
-    for item in items:
-        if "imagedata" in (path := _path(item, listing)):
+    for entry in entries:
+        if isinstance(entry, Item) and "imagedata" in (path := f"{source.url}/{entry.image}"):
             if EXTRA.search(path):
-                extras.append(item)
+                extras.append(entry)
                 continue
             if PHOTO.fullmatch(path):
-                originals.append(item.file)
-        yield item
-    known = {_hash(file) for file in originals if extras and file.size <= listing.limits.file_bytes} - {None}
+                originals.append(entry.file)
+        yield entry
+    if not extras:
+        return
+    known = {_hash(file) for file in originals if file.size <= source.limits.file_bytes} - {None}
     sizes = {file.size for file in originals}
     for item in extras:
-        if known and (item.image.endswith(".rar") or (item.file.size in sizes and _hash(item.file) in known)):
-            listing.passed_over["copy in the CVI download"] += 1
-        else:
-            yield item
+        is_copy = item.image.endswith(".rar") or (item.file.size in sizes and _hash(item.file) in known)
+        yield PassedOver("copy in the CVI download") if known and is_copy else item
 
 
 def _hash(file: File) -> bytes | None:

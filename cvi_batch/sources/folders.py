@@ -5,7 +5,8 @@ import stat
 from collections.abc import Iterator
 
 from cvi_batch.errors import InputError
-from cvi_batch.sources.items import File, Listing, remote_file
+from cvi_batch.sources.entries import Entry, PassedOver, Problem, Source
+from cvi_batch.sources.items import File, Item, remote_file
 from cvi_batch.storage import files
 
 SYSTEM_NAMES = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini", "@eadir", ".git", ".gitkeep", ".thumbnails"}
@@ -24,7 +25,7 @@ def file_at(url: str) -> File:
     """A file that is not there, or is a pipe, has no version."""
     try:
         if files.is_remote(url):
-            system, path = files.remote(url)
+            system, path = files.locate(url)
             return remote_file(url, system.info(path))
         status = os.stat(url)  # noqa: PTH116 - a million Path objects are slow to make
     except (FileNotFoundError, PermissionError, NotADirectoryError, ValueError):
@@ -36,51 +37,60 @@ def _local_file(url: str, status: os.stat_result) -> File:
     return File(url, f"{status.st_size}-{status.st_mtime_ns}", status.st_size)
 
 
-def walk(root: str, listing: Listing) -> Iterator[tuple[str, File]]:
-    """Each file's path inside `root`, in a fixed order."""
-    return _walk_remote(root, listing) if files.is_remote(root) else _walk_local(root, listing)
+def walk(source: Source) -> Iterator[Entry]:
+    """Each file of a folder, named by its path inside it, in a fixed order."""
+    return _walk_remote(source) if files.is_remote(source.url) else _walk_local(source)
 
 
-def _walk_remote(root: str, listing: Listing) -> Iterator[tuple[str, File]]:
-    system, top = files.remote(root)
+def _entry(path: str, file: File) -> Entry:
+    kind = litter(path)
+    return PassedOver(kind, path, file) if kind else Item(path, file)
+
+
+def _walk_remote(source: Source) -> Iterator[Entry]:
+    system, top = files.locate(source.url)
     system.invalidate_cache()
-    ours = tuple(f"{url}/" for url in listing.exclude)
+    our_own = tuple(f"{url}/" for url in source.exclude)
     for folder, _, found in system.walk(top, detail=True, on_error="raise"):
         for name, details in sorted(found.items()):
-            inside = f"{folder.removeprefix(top)}/{name}".lstrip("/")
-            if name and not (url := files.join(root, inside)).startswith(ours):
-                yield inside, remote_file(url, details)
+            path = f"{folder.removeprefix(top)}/{name}".lstrip("/")
+            url = files.join(source.url, path)
+            if name and not url.startswith(our_own):  # a file with no name is S3's mark for a folder
+                yield _entry(path, remote_file(url, details))
 
 
-def _walk_local(root: str, listing: Listing) -> Iterator[tuple[str, File]]:
-    """Links are followed, but no folder is read twice."""
-    seen, pending = set(listing.exclude), [("", root)]
+def _walk_local(source: Source) -> Iterator[Entry]:
+    """Links are followed, but no folder is read twice. fsspec's walk would not follow them."""
+    seen = set(source.exclude)
+    pending = [("", source.url)]  # each folder's path inside the source, and its URL
     while pending:
         prefix, folder = pending.pop()
-        if (real := os.path.realpath(folder)) in seen:
+        real = os.path.realpath(folder)
+        if real in seen:
             continue
         seen.add(real)
         try:
             names = sorted(os.listdir(folder))  # noqa: PTH208
         except OSError as error:
-            problem = f"The folder {files.shown(folder)} cannot be listed: {error.strerror}."
-            if folder == root:
-                raise InputError(problem) from error
+            message = f"The folder {files.shown(folder)} cannot be listed: {error.strerror}."
+            if folder == source.url:
+                raise InputError(message) from error
             if not litter(prefix):
-                listing.problems.append(problem)
+                yield Problem(message)
             continue
         inner = []
         for name in names:
-            url, inside = f"{folder}/{name}", prefix + files.shown(name)
+            url = f"{folder}/{name}"
+            path = prefix + files.shown(name)
             try:
                 status = os.stat(url)  # noqa: PTH116
             except OSError:
-                yield inside, File(url)
+                yield _entry(path, File(url))
                 continue
             if stat.S_ISDIR(status.st_mode):
-                inner.append((f"{inside}/", url))
+                inner.append((f"{path}/", url))
             elif stat.S_ISREG(status.st_mode):
-                yield inside, _local_file(url, status)
+                yield _entry(path, _local_file(url, status))
             else:
-                listing.passed_over["pipe or device"] += 1
+                yield PassedOver("pipe or device")
         pending += reversed(inner)

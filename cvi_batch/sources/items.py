@@ -1,19 +1,16 @@
 """What a listing says about one photo. It holds no pixels, so it can travel in a task graph."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from hashlib import blake2b
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
+from cvi_batch.clinical import Reason, Status
 from cvi_batch.imaging.photo import Annotation, Photo
-from cvi_batch.limits import Limits
 from cvi_batch.storage import files
+from cvi_batch.storage.hashes import Named, digest, photo_key
 
-
-def digest(*parts: object) -> int:
-    """A 63-bit hash that is the same in every process."""
-    return int.from_bytes(blake2b(ascii(parts).encode(), digest_size=8).digest()) >> 1
+# File systems each have their own names for what shows a change.
+SIGNS_OF_CHANGE = ("size", "ETag", "etag", "md5Hash", "CRC", "mtime", "LastModified", "last_modified", "created")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,70 +19,66 @@ class File:
     version: str = ""  # changes when the content does; empty if the file could not be looked at
     size: int = 0
 
+    @property
+    def exists(self) -> bool:
+        return bool(self.version)
+
     def read(self) -> bytes:
         return files.read(self.url)
 
+    def identity(self) -> Named:
+        return Named("File", {"url": self.url, "version": self.version, "size": self.size})
+
 
 def remote_file(url: str, details: Mapping[str, Any]) -> File:
-    """File systems each have their own name for what shows a change."""
-    signs = ("size", "ETag", "etag", "md5Hash", "CRC", "mtime", "LastModified", "last_modified", "created")
-    known = [details[name] for name in signs if details.get(name) is not None]
-    return File(url, "-".join(map(str, known[:2])) or "unknown", details.get("size") or 0)
+    """From what fsspec says of it."""
+    signs = [str(details[name]) for name in SIGNS_OF_CHANGE if details.get(name) is not None]
+    return File(url, "-".join(signs[:2]) or "unknown", details.get("size") or 0)
 
 
-class Marks(Protocol):
-    """One rater's patch labels, not yet read. Its `repr` changes when they do."""
+class Rater(Protocol):
+    """One rater's patch labels on one photo, not yet read."""
 
     def read(self, photo: Photo) -> Annotation: ...
+
+    def identity(self) -> Named:
+        """Changes when the labels do."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    status: str
-    reason: str
+    """Why a photo has no grade or no features."""
+
+    reason: Reason
     message: str
+
+    @classmethod
+    def usual(cls, reason: Reason) -> Self:
+        return cls(reason, reason.message)
+
+    @property
+    def status(self) -> Status:
+        return self.reason.status
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    image: str
+    image: str  # its name within its source
     file: File
     label: str = ""
     patient: str = ""
     mask: File | None = None
-    marks: tuple[Marks, ...] = ()
+    raters: tuple[Rater, ...] = ()
     columns: tuple[tuple[str, str], ...] = ()  # a manifest's row
     fault: Fault | None = None  # already known, so the photo is not read
 
     def key(self, source: str) -> int:
-        return digest(source, self.image)
+        return photo_key(source, self.image)
 
     def stamp(self, source: str) -> int:
         """Changes when the photo's row of scores could."""
-        return digest(source, self.image, self.file.version, self.mask and self.mask.version, self.columns)
+        return digest(source, self.image, self.file.version, self.mask.version if self.mask else None, self.columns)
 
-
-@dataclass
-class Listing:
-    """A source's photos. The tallies are complete once `items` has been run through."""
-
-    url: str
-    limits: Limits = field(default_factory=Limits)
-    exclude: Collection[str] = ()  # our own outputs, where they lie inside the source
-    items: Iterable[Item] = ()
-    passed_over: Counter[str] = field(default_factory=Counter)  # files that get no row, by kind
-    problems: list[str] = field(default_factory=list)  # parts of the source that could not be listed
-    whole: list[int] = field(default_factory=list)  # keys of archives that were listed to their end
-    # Lets a caller that already knows a tar's photos spare reading through it again.
-    through_tar: Callable[[Item, Iterable[Item]], Iterable[Item]] = lambda _, members: members
-
-    notes: dict[str, File] = field(default_factory=dict)  # the CVI layout's label files, by path
-
-    def pass_over(self, kind: str, name: str, file: File) -> None:
-        self.passed_over[kind] += 1
-        if "imagePatch-labels" in name:
-            self.notes[name] = file
-
-    @property
-    def source(self) -> str:
-        return files.shown(self.url)
+    def store_stamp(self) -> str:
+        """Changes when its rows in a store could."""
+        return f"{digest(self.stamp(''), self.label, tuple(rater.identity() for rater in self.raters)):016x}"

@@ -32,10 +32,8 @@ def severity(label: str) -> str | None:
 
 def canonical(labels: Iterable[str]) -> dict[str, str]:
     """Each spelling's class. Labels that differ only in case or outer spaces are one class."""
-    spellings = sorted(set(labels), reverse=True)
-    graded = all(severity(label) for label in spellings if label.strip())
-    first: dict[str, str] = {}
-    return {
-        label: (graded and severity(label)) or first.setdefault(label.strip().lower(), label.strip())
-        for label in spellings
-    }
+    spellings = sorted(set(labels), reverse=True)  # lower case comes first, and so names its class
+    if all(severity(label) for label in spellings if label.strip()):
+        return {label: severity(label) or "" for label in spellings}
+    first_spelling: dict[str, str] = {}
+    return {label: first_spelling.setdefault(label.strip().lower(), label.strip()) for label in spellings}

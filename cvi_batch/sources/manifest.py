@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import islice
 
 from cvi_batch.errors import InputError, problems_in
@@ -13,7 +14,7 @@ from cvi_batch.sources.annotations import PaintedMask
 from cvi_batch.sources.folders import file_at
 from cvi_batch.sources.items import File, Item
 from cvi_batch.sources.labels import LabelColumns, severity
-from cvi_batch.sources.tables import Rows, read_table
+from cvi_batch.sources.tables import Table, read_table
 from cvi_batch.storage import files
 
 # Each column that we act on, then the other headings that stand for it when it is absent.
@@ -28,7 +29,136 @@ HEADINGS = {
 FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True)
 FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False)
 NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
-Record = dict[str, str]
+Record = dict[str, str]  # a row, by column
+Problems = list[tuple[int, str]]  # each with its row's number
+
+
+def read_manifest(url: str, labels: LabelColumns | None) -> Iterator[Item]:
+    """`labels` are given for training. They are then checked too, and a missing file is a fault of the table."""
+    table = read_table(url, is_header=lambda cells: any(_plain(cell) in HEADINGS["path"] for cell in cells))
+    _, header = next(iter(table()))
+    manifest = _Manifest(url, table, _column_names(header, url, labels or LabelColumns()), labels)
+    manifest.check()
+    return manifest.items()
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    """It goes through its table once to check it and once to list it, so a million rows are never held at once."""
+
+    url: str
+    table: Table
+    names: list[str]
+    labels: LabelColumns | None
+
+    def check(self) -> None:
+        problems: Problems = []
+        first_row_of: dict[str, int] = {}
+        rows_with_label: dict[str, list[int]] = defaultdict(list)
+        any_file_exists = False
+        for number, record in self._records(problems):
+            earlier = first_row_of.setdefault(_image(record), number)
+            if earlier != number:
+                problems.append((number, f"'{_image(record)}' is already in row {earlier}"))
+            any_file_exists = any_file_exists or self._file(record["path"]).exists
+            if self.labels:
+                problems += [(number, problem) for problem in self._training_problems(record, self.labels)]
+                rows_with_label[_label(record, LabelColumns())].append(number)
+        if self.labels and not self.labels.names:
+            problems += _misspelt_severities(rows_with_label)
+        if problems:
+            raise problems_in(
+                files.shown(self.url), [f"row {number}: {problem}" for number, problem in sorted(problems)]
+            )
+        if first_row_of and not any_file_exists:
+            raise InputError(
+                f"None of the files in {files.shown(self.url)} exists. Paths are relative to the manifest."
+            )
+
+    def _training_problems(self, record: Record, labels: LabelColumns) -> Iterator[str]:
+        for path in (record["path"], record.get("mask"), *_painted_masks(record)):
+            if path and not self._file(path).exists:
+                yield f"there is no file '{path}'"
+        flags = {record[name].lower() for name in labels.flags}
+        if any(flags) and not flags <= FLAGS.keys():
+            yield f"{', '.join(labels.flags)} must all be 0 or 1, or all be empty"
+
+    def items(self) -> Iterator[Item]:
+        records = (record for _, record in self._records([]))
+        with ThreadPoolExecutor(16) as pool:
+            while some := list(islice(records, 1000)):
+                takes_requests = files.is_remote(self.url) or files.is_remote(some[0]["path"])
+                yield from pool.map(self._item, some) if takes_requests else map(self._item, some)
+
+    def _item(self, record: Record) -> Item:
+        return Item(
+            _image(record),
+            self._file(record["path"]),
+            label=_label(record, self.labels) if self.labels else "",
+            patient=record.get("patient", ""),
+            mask=self._file(record["mask"]) if record.get("mask") else None,
+            raters=tuple(PaintedMask(self._file(path)) for path in _painted_masks(record)) if self.labels else (),
+            columns=tuple(record.items()),
+        )
+
+    def _records(self, problems: Problems) -> Iterator[tuple[int, Record]]:
+        rows = ((number, [_clean(cell) for cell in cells]) for number, cells in self.table())
+        _, header = next(rows)
+        for number, cells in rows:
+            if not any(cells) or cells == header or _is_comment(cells[0]):
+                continue
+            padded = cells + [""] * len(self.names)
+            record = {name: cell for name, cell in zip(self.names, padded, strict=False) if name}
+            if any(cells[len(self.names) :]):
+                problems.append((number, f"it has {len(cells)} cells, and the header has {len(self.names)}"))
+            elif not record["path"]:
+                problems.append((number, "the path is empty"))
+            elif re.match(r"[A-Za-z]:[\\/]|\\\\", record["path"]):
+                problems.append((number, f"'{record['path']}' is on a Windows drive. Make it relative to the manifest"))
+            else:
+                yield number, record
+
+    def _file(self, path: str) -> File:
+        path = path.replace("\\", "/").removeprefix("file://")
+        if path.startswith("/") or files.is_remote(path):
+            return file_at(path)
+        folder = self.url.rpartition("/")[0]
+        scheme, separator, rest = files.join(folder, path).rpartition("://")
+        return file_at(scheme + separator + posixpath.normpath(rest))  # S3 knows nothing of ".."
+
+
+def _column_names(header: list[str], url: str, labels: LabelColumns) -> list[str]:
+    """The headings, with those that we act on under their own names."""
+    headings = [_clean(heading) for heading in header]
+    problems = [
+        f"there are {count} columns named '{name}'" for name, count in Counter(headings).items() if name and count > 1
+    ]
+    plain = [_plain(heading) for heading in headings]
+    names = list(headings)
+    for column, spellings in (HEADINGS | {name: (_plain(name),) for name in labels.names}).items():
+        present = [spelling for spelling in spellings if spelling in plain]
+        if present:
+            places = [place for place, spelling in enumerate(plain) if spelling == present[0]]
+            if len({headings[place] for place in places}) > 1:
+                problems.append(f"more than one column could be '{column}'")
+            names[places[0]] = column
+        elif column in labels.names:
+            problems.append(f"there is no column '{column}'")
+    if problems:
+        raise problems_in(files.shown(url), [f"header: {problem}" for problem in problems])
+    return names
+
+
+def _misspelt_severities(rows_with_label: dict[str, list[int]]) -> Problems:
+    """Where most labels are severities, the others are slips."""
+    severities = sum(len(rows) for label, rows in rows_with_label.items() if severity(label))
+    others = [
+        (number, f"the label '{label}' is not mild, moderate, severe or C0 to C6")
+        for label, rows in rows_with_label.items()
+        if label and not severity(label)
+        for number in rows
+    ]
+    return others if severities >= len(others) else []
 
 
 def _plain(heading: str) -> str:
@@ -39,114 +169,26 @@ def _clean(cell: str) -> str:
     return cell.strip().strip("\ufeff\u200b").strip()
 
 
-def read_manifest(url: str, training: bool, columns: LabelColumns) -> Iterator[Item]:
-    """For `training`, labels are checked too, and a missing file is a fault of the table."""
-    rows = read_table(url, lambda cells: any(_plain(cell) in HEADINGS["path"] for cell in cells))
-    names = _columns(next(iter(rows()))[1], url, columns)
-    folder = url.rpartition("/")[0]
-
-    def locate(path: str) -> File:
-        path = path.replace("\\", "/").removeprefix("file://")
-        if not (path.startswith("/") or files.is_remote(path)):
-            scheme, mark, inside = files.join(folder, path).rpartition("://")
-            path = scheme + mark + posixpath.normpath(inside)
-        return file_at(path)
-
-    problems: list[tuple[int, str]] = []
-    first_row: dict[str, int] = {}
-    labels: dict[str, list[int]] = defaultdict(list)
-    any_found = False
-    for number, record in _records(rows(), names, problems):
-        if (earlier := first_row.setdefault(_image(record), number)) != number:
-            problems.append((number, f"'{_image(record)}' is already in row {earlier}"))
-        any_found = any_found or bool(locate(record["path"]).version)
-        if training:
-            paths = filter(None, [record["path"], record.get("mask"), *_painted(record)])
-            problems += [(number, f"there is no file '{path}'") for path in paths if not locate(path).version]
-            labels[_label(record, LabelColumns())].append(number)
-            flags = [record[name].lower() for name in columns.flags]
-            if any(flags) and not set(flags) <= set(FLAGS):
-                problems.append((number, f"{', '.join(columns.flags)} must all be 0 or 1, or all be empty"))
-    graded = Counter(bool(severity(label)) for label, where in labels.items() if label for _ in where)
-    if graded[True] >= graded[False] and not columns.names:
-        odd = ((n, label) for label, where in labels.items() if label and not severity(label) for n in where)
-        problems += [(n, f"the label '{label}' is not mild, moderate, severe or C0 to C6") for n, label in odd]
-    if problems:
-        raise problems_in(files.shown(url), [f"row {number}: {problem}" for number, problem in sorted(problems)])
-    if first_row and not any_found:
-        raise InputError(f"None of the files in {files.shown(url)} exists. Paths are relative to the manifest.")
-
-    def item(record: Record) -> Item:
-        return Item(
-            _image(record),
-            locate(record["path"]),
-            _label(record, columns) if training else "",
-            record.get("patient", ""),
-            locate(record["mask"]) if record.get("mask") else None,
-            tuple(PaintedMask(locate(path)) for path in _painted(record)) if training else (),
-            tuple(record.items()),
-        )
-
-    def items() -> Iterator[Item]:
-        records = (record for _, record in _records(rows(), names, []))
-        with ThreadPoolExecutor(16) as pool:  # each remote file takes a request to look at
-            while some := list(islice(records, 1000)):
-                yield from (pool.map if files.is_remote(url) or files.is_remote(some[0]["path"]) else map)(item, some)
-
-    return items()
-
-
-def _columns(header: list[str], url: str, columns: LabelColumns) -> list[str]:
-    """The headings, with those that we act on under their own names."""
-    names = [_clean(heading) for heading in header]
-    plain = [_plain(name) for name in names]
-    problems = [
-        f"there are {count} columns named '{name}'" for name, count in Counter(names).items() if name and count > 1
-    ]
-    for column, spellings in (HEADINGS | {name: (_plain(name),) for name in columns.names}).items():
-        if spelling := next((spelling for spelling in spellings if spelling in plain), None):
-            if plain.count(spelling) > names.count(names[plain.index(spelling)]):
-                problems.append(f"more than one column could be '{column}'")
-            names[plain.index(spelling)] = column
-        elif column in columns.names:
-            problems.append(f"there is no column '{column}'")
-    if problems:
-        raise problems_in(files.shown(url), [f"header: {problem}" for problem in problems])
-    return names
-
-
-def _records(rows: Rows, names: list[str], problems: list[tuple[int, str]]) -> Iterator[tuple[int, Record]]:
-    rows = iter(rows)
-    header = [_clean(cell) for cell in next(rows)[1]]
-    for number, raw in rows:
-        cells = [_clean(cell) for cell in raw]
-        if not any(cells) or cells == header or (cells[0].startswith("# ") and "." not in cells[0][-5:]):
-            continue
-        record = {name: cell for name, cell in zip(names, cells + [""] * len(names), strict=False) if name}
-        if any(cells[len(names) :]):
-            problems.append((number, f"it has {len(cells)} cells, and the header has {len(names)}"))
-        elif not record["path"]:
-            problems.append((number, "the path is empty"))
-        elif re.match(r"[A-Za-z]:[\\/]|\\\\", record["path"]):
-            problems.append((number, f"'{record['path']}' is on a Windows drive. Make it relative to the manifest"))
-        else:
-            yield number, record
+def _is_comment(cell: str) -> bool:
+    ends_in_a_suffix = "." in cell[-5:]  # "# 1.jpg" is a file
+    return cell.startswith("# ") and not ends_in_a_suffix
 
 
 def _image(record: Record) -> str:
     return record.get("id") or re.sub(r"^(\./)+", "", files.shown(record["path"]).replace("\\", "/"))
 
 
-def _label(record: Record, columns: LabelColumns) -> str:
-    if columns.flags:
-        return record[columns.flags[0]] and combination(name for name in columns.flags if FLAGS[record[name].lower()])
-    if columns.hierarchy:
-        return record[columns.hierarchy[0]] and "/".join(
-            record[name].replace("/", "-") or "-" for name in columns.hierarchy
-        )
+def _label(record: Record, labels: LabelColumns) -> str:
+    """Empty for an unlabelled photo."""
+    if labels.names and not record[labels.names[0]]:
+        return ""
+    if labels.flags:
+        return combination(name for name in labels.flags if FLAGS[record[name].lower()])
+    if labels.hierarchy:
+        return "/".join(record[name].replace("/", "-") or "-" for name in labels.hierarchy)
     return "" if record.get("label", "").lower() in NO_LABEL else record["label"]
 
 
-def _painted(record: Record) -> list[str]:
+def _painted_masks(record: Record) -> list[str]:
     """The columns `annotation`, `annotation 2` and so on each hold one rater's mask."""
     return [path for name, path in record.items() if path and re.fullmatch(r"annotation\d*", _plain(name))]

@@ -12,29 +12,55 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO, Any
 
+from cvi_batch.clinical import Reason
 from cvi_batch.errors import Rejected
 from cvi_batch.sources.folders import file_at
 from cvi_batch.sources.items import File
 from cvi_batch.storage import files
+from cvi_batch.storage.hashes import Named, Part
 
 DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 BROKEN = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+SMALL_READ, LARGE_READ = 2**14, 2**23  # bytes: for jumping about in a remote archive, and for going through it
 
-_kept = threading.local()
+
+class _LastArchive(threading.local):
+    """Each thread keeps its last archive open: a zip's index is slow to read, and a compressed tar has none."""
+
+    def __init__(self) -> None:
+        self.which: tuple[str, str] | None = None
+        self.handle: Any = None
+        self.stack = ExitStack()
+
+    def open(self, url: str, version: str, opener: Callable[[str, ExitStack], Any]) -> Any:
+        if self.which != (url, version):
+            self.close()
+            if file_at(url).version != version:
+                raise OSError("the archive has changed or gone since it was listed")
+            self.handle = opener(url, self.stack)
+            self.which = url, version
+        return self.handle
+
+    def close(self) -> None:
+        self.which = None
+        self.stack.close()
+
+
+_last_archive = _LastArchive()
 
 
 def open_zip(url: str, stack: ExitStack) -> zipfile.ZipFile:
-    return stack.enter_context(zipfile.ZipFile(_buffered(url, stack, 2**14)))
+    return stack.enter_context(zipfile.ZipFile(_buffered(url, stack, SMALL_READ)))
 
 
 def open_tar(url: str, stack: ExitStack) -> IO[bytes]:
     """The tar's own bytes, whatever it is compressed with."""
-    file = _buffered(url, stack, 2**14)
+    file = _buffered(url, stack, SMALL_READ)
     start = file.read(6)
     file.seek(0)
     for magic, decompress in DECOMPRESSORS.items():
         if start.startswith(magic):
-            return stack.enter_context(decompress(_buffered(url, stack, 2**23)))
+            return stack.enter_context(decompress(_buffered(url, stack, LARGE_READ)))
     return file
 
 
@@ -44,42 +70,36 @@ def _buffered(url: str, stack: ExitStack, size: int) -> IO[bytes]:
     return io.BufferedReader(file, size) if files.is_remote(url) else file
 
 
-def _opened(url: str, version: str, opener: Callable[[str, ExitStack], Any]) -> Any:
-    """Each thread keeps its last archive open: a zip's index is slow to read, and a compressed tar has none."""
-    if getattr(_kept, "archive", None) != (url, version):
-        _close()
-        if file_at(url).version != version:
-            raise OSError("the archive has changed or gone since it was listed")
-        _kept.stack = ExitStack()
-        _kept.handle, _kept.archive = opener(url, _kept.stack), (url, version)
-    return _kept.handle
-
-
-def _close() -> None:
-    _kept.archive = None
-    getattr(_kept, "stack", ExitStack()).close()
-
-
 @dataclass(frozen=True, slots=True)
 class Member(File):
     archive_version: str = ""
     place: int = 0  # its number in a zip, since names may repeat; or its offset in a tar
     zipped: bool = False
 
+    def identity(self) -> Named:
+        where: dict[str, Part] = {"archive_version": self.archive_version, "place": self.place, "zipped": self.zipped}
+        return Named("Member", {**File.identity(self).values, **where})
+
     def read(self) -> bytes:
         try:
-            handle = _opened(self.url, self.archive_version, open_zip if self.zipped else open_tar)
-            if self.zipped:
-                with handle.open(handle.filelist[self.place]) as member:
-                    return member.read(self.size + 1)
-            handle.seek(self.place)  # batches come in order, so a compressed tar is read once, forwards
-            if len(data := handle.read(self.size)) < self.size:
-                raise EOFError("it ends early")
-            return data
+            return self._read_from_zip() if self.zipped else self._read_from_tar()
         except NotImplementedError as error:
-            raise Rejected("unsupported", f"The zip is packed in a way we cannot read: {error}.") from error
+            raise Rejected(Reason.UNSUPPORTED, f"The zip is packed in a way we cannot read: {error}.") from error
         except BaseException as error:
-            _close()
+            _last_archive.close()  # it may be left anywhere
             if isinstance(error, BROKEN) and file_at(self.url).version == self.archive_version:
-                raise Rejected("damaged", f"The file is damaged inside its archive ({error}).") from error
+                raise Rejected(Reason.DAMAGED, f"The file is damaged inside its archive ({error}).") from error
             raise
+
+    def _read_from_zip(self) -> bytes:
+        archive = _last_archive.open(self.url, self.archive_version, open_zip)
+        with archive.open(archive.filelist[self.place]) as member:
+            return member.read(self.size + 1)  # asking for more makes it check its checksum
+
+    def _read_from_tar(self) -> bytes:
+        stream = _last_archive.open(self.url, self.archive_version, open_tar)
+        stream.seek(self.place)  # batches come in order, so a compressed tar is read once, forwards
+        data = stream.read(self.size)
+        if len(data) < self.size:
+            raise EOFError("it ends early")
+        return data

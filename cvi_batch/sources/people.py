@@ -15,8 +15,8 @@ from cvi_batch.errors import InputError, Rejected, problems_in
 from cvi_batch.imaging.decode import decode
 from cvi_batch.sources.annotations import fitted_to
 from cvi_batch.sources.folders import litter
-from cvi_batch.sources.items import digest
 from cvi_batch.storage import files
+from cvi_batch.storage.hashes import digest
 from cvi_batch.synthetic.scene import Scene
 
 SIDE = 1024

@@ -1,153 +1,164 @@
-"""From a listed photo to its pixels, the same way for training and at night."""
+"""The first two steps of every chain: `read` a listed photo, and `decode` it."""
 
 import logging
-import os
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from cvi_batch.cluster.connect import Scheduler, check_scheduler
+from cvi_batch.clinical import Reason
+from cvi_batch.cluster.bags import Element
 from cvi_batch.cluster.watchdog import Watchdog
 from cvi_batch.errors import InputError, Rejected
-from cvi_batch.imaging.decode import decode
+from cvi_batch.imaging.decode import decode as decode_bytes
 from cvi_batch.imaging.photo import Photo
-from cvi_batch.learning.threads import one_numpy_thread
+from cvi_batch.learning.threads import one_thread_for_a_photo
 from cvi_batch.limits import Limits
-from cvi_batch.methods.base import Method, Runtime
+from cvi_batch.methods.base import Method
 from cvi_batch.sources.annotations import fitted_to
-from cvi_batch.sources.folders import file_at
 from cvi_batch.sources.items import Fault, File, Item
 from cvi_batch.storage import files
 from cvi_batch.synthetic.drawing import draw_leg
 
-T = TypeVar("T")
+# In an outage each read retries for many seconds, and a large night would never end. So after so many failures to
+# connect in a row, reads fail at once for so many seconds.
 OUTAGE_AFTER, OUTAGE_SECONDS = 3, 30
-GPU_THREADS = 8
+SHORT_LIMIT = 60  # seconds. Under a shorter time limit, loading and compiling could use up the first photo's time
 
 log = logging.getLogger(__name__)
-_warm: set[str] = set()
+_warmed_up: set[str] = set()
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
-    sha256: str
-    value: T | None = None
-    fault: Fault | None = None
-
-
-@dataclass(frozen=True)
-class Reader:
-    """Reads and decodes photos within the limits. Whatever goes wrong with one becomes its `fault`."""
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What the steps below need. Each command's run adds what its own steps do."""
 
     method: Method
-    limits: Limits
-    watchdog: Watchdog = field(init=False)
+    limits: Limits = field(default_factory=Limits)
+    watchdog: Watchdog = field(default_factory=Watchdog)
     outages: list[float] = field(default_factory=list)  # when the latest reads failed to connect
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "watchdog", Watchdog(self.limits.seconds))
+    def blame(self, item: Item, seconds: float) -> Item:
+        """The item that has killed its worker after so long, with the fault that keeps it from being read again."""
+        log.warning("%a stops any worker that reads it.", item.image)
+        if seconds < self.limits.seconds:
+            return replace(item, fault=Fault.usual(Reason.CRASHED))
+        return replace(
+            item, fault=Fault(Reason.TOO_SLOW, f"The file took over {self.limits.seconds:g} seconds to process.")
+        )
 
-    def each(self, work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
-        """With a GPU, photos go in threads: while some are decoded, the others reach the backbone as a batch."""
-        if self.method.runtime.device == "cpu":
-            return list(map(work, items))
-        # Held around them all, or the first thread to finish would lift the limit for the others.
-        with one_numpy_thread(), ThreadPoolExecutor(GPU_THREADS) as pool:
-            return list(pool.map(work, items))
 
-    def attempt(self, item: Item, work: Callable[[Photo], T], times: int = 1) -> Outcome[T]:
-        """`work` may take `times` the time limit."""
-        if item.fault:
-            return Outcome("", fault=item.fault)
-        digest = ""
+R = TypeVar("R", bound=Reading)
+
+
+@dataclass
+class Upload(Generic[R]):
+    """One photo on its way through a worker. Each step fills in more. Once it has a `fault`, steps pass it on."""
+
+    element: Element[Item, R]
+    fault: Fault | None = None
+    data: bytes = b""
+    mask_data: bytes | None = None
+    sha256: str = ""
+    photo: Photo | None = None
+    seconds: float = 0  # of its time limit, used so far
+
+    @property
+    def item(self) -> Item:
+        return self.element.item
+
+    @property
+    def run(self) -> R:
+        return self.element.shared
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Whatever goes wrong inside becomes the photo's `fault`."""
         try:
-            digest = sha256(data := self._fetch(item.file)).hexdigest()
-            mask = self._fetch(item.mask) if item.mask else None
-            self._warm_up()
-            with self.watchdog.watching(times), one_numpy_thread():
-                photo = decode(data, self.method.side, self.limits.pixels)
-                return Outcome(digest, work(photo if mask is None else self._masked(photo, mask)))
+            yield
         except InputError:  # not this photo's doing: every other would fail too
             raise
         except Rejected as rejection:
-            fault = Fault("rejected", rejection.reason, rejection.message)
+            self.fault = Fault(rejection.reason, rejection.message)
         except ModuleNotFoundError as error:
-            fault = Fault("failed", "needs_extra", str(error))
+            self.fault = Fault(Reason.NEEDS_EXTRA, str(error))
         except OSError as error:
-            fault = Fault("failed", "unreadable", f"The file could not be read: {files.shown(ascii(error))}.")
+            self.fault = Fault(Reason.UNREADABLE, f"The file could not be read: {files.shown(ascii(error))}.")
         except Exception as error:
-            log.exception("Unexpected error on %a", item.image)
-            fault = Fault("failed", "error", f"An unexpected error stopped this photo: {error!a}.")
-        return Outcome(digest, fault=fault)
+            log.exception("Unexpected error on %a", self.item.image)
+            self.fault = Fault(Reason.ERROR, f"An unexpected error stopped this photo: {error!a}.")
 
-    def _fetch(self, file: File) -> bytes:
-        if file.size > self.limits.file_bytes:
-            raise Rejected(
-                "too_large", f"The file has {file.size:,} bytes. The limit is {self.limits.file_bytes:,.0f}."
-            )
-        if not file.version:
-            raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
-        # In an outage each read retries for many seconds, and a large night would never end.
-        if len(self.outages) >= OUTAGE_AFTER and time.monotonic() - self.outages[-1] < OUTAGE_SECONDS:
-            raise ConnectionError("the storage is not answering")
-        try:
-            with files.network_errors():
-                data = file.read()
-        except ConnectionError:
-            self.outages.append(time.monotonic())
-            raise
-        self.outages.clear()
-        return data
-
-    def _warm_up(self) -> None:
-        """Loading and compiling would otherwise count against the first photo's time."""
-        if self.watchdog.armed and self.limits.seconds < 60 and self.method.name not in _warm:
-            _warm.add(self.method.name)
-            with suppress(Exception):
-                self.method.describe(Photo(draw_leg(1, 0).pixels))
-
-    def _masked(self, photo: Photo, data: bytes) -> Photo:
-        try:
-            drawn = decode(data, self.method.side, self.limits.pixels)
-            level = drawn.pixels.max(2)
-            inside = level > level.max() // 2 if drawn.mask is None else drawn.mask
-            return replace(photo, mask=fitted_to(photo, inside.astype(np.uint8), "It") > 0)
-        except Rejected as rejection:
-            raise Rejected("bad_mask", f"The leg mask cannot be used. {rejection.message}") from rejection
-
-    def blame(self, item: Item, seconds: float) -> Item:
-        log.warning("%a stops any worker that reads it.", item.image)
-        if seconds >= self.limits.seconds:
-            fault = Fault("rejected", "too_slow", f"The file took over {self.limits.seconds:g} seconds to process.")
-        else:
-            fault = Fault("failed", "crashed", "Reading this file stopped the worker process.")
-        return replace(item, fault=fault)
+    @contextmanager
+    def working(self, pictures: int = 1) -> Iterator[None]:
+        """As `catching`, on one thread, and within what is left of the time limit for so many pictures."""
+        start = time.monotonic()
+        time_left = pictures * self.run.limits.seconds - self.seconds
+        with self.catching(), self.run.watchdog.watching(time_left), one_thread_for_a_photo():
+            yield
+        self.seconds += time.monotonic() - start
 
 
-def one_photo(path: files.PathLike) -> Item:
-    url = files.url_of(path)
-    if not (file := file_at(url)).version:
-        raise InputError(f"There is no photo at {files.shown(url)}.")
-    return Item(files.shown(url).rpartition("/")[2], file)
+def read(element: Element[Item, R]) -> Upload[R]:
+    item = element.item
+    upload = Upload(element, item.fault)
+    if not upload.fault:
+        with upload.catching():
+            upload.data = _fetch(item.file, upload.run)
+            upload.sha256 = sha256(upload.data).hexdigest()
+            upload.mask_data = _fetch(item.mask, upload.run) if item.mask else None
+    return upload
+
+
+def decode(upload: Upload[R]) -> Upload[R]:
+    if not upload.fault:
+        _warm_up(upload.run)
+        with upload.working():
+            photo = decode_bytes(upload.data, upload.run.method.side, upload.run.limits.pixels)
+            upload.photo = photo if upload.mask_data is None else _masked(photo, upload.mask_data, upload.run)
+    upload.data = b""  # the pixels are all that later steps need
+    return upload
 
 
 def content_hash(photo: Photo) -> str:
     return sha256(photo.pixels.tobytes()).hexdigest()
 
 
-def local_workers(method: Method, scheduler: Scheduler, workers: int | None) -> int | None:
-    """Check that this machine can do the work, if it is the one to. With a GPU, a few threaded workers share it."""
-    check_scheduler(scheduler, workers)
-    if scheduler in ("local", "sync"):
-        method.check_ready()
-    return workers or (None if method.runtime.device == "cpu" else -(-(os.cpu_count() or 1) // 4))
+def _fetch(file: File, run: Reading) -> bytes:
+    if file.size > run.limits.file_bytes:
+        raise Rejected(
+            Reason.TOO_LARGE, f"The file has {file.size:,} bytes. The limit is {run.limits.file_bytes:,.0f}."
+        )
+    if not file.exists:
+        raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
+    if len(run.outages) >= OUTAGE_AFTER and time.monotonic() - run.outages[-1] < OUTAGE_SECONDS:
+        raise ConnectionError("the storage is not answering")
+    try:
+        with files.network_errors():
+            data = file.read()
+    except ConnectionError:
+        run.outages.append(time.monotonic())
+        raise
+    run.outages.clear()
+    return data
 
 
-def runtime(backbone: files.PathLike | None, device: str = "cpu") -> Runtime:
-    return Runtime(files.url_of(backbone) if backbone else None, device)
+def _warm_up(run: Reading) -> None:
+    if run.watchdog.armed and run.limits.seconds < SHORT_LIMIT and run.method.name not in _warmed_up:
+        _warmed_up.add(run.method.name)
+        with suppress(Exception):
+            run.method.describe(Photo(draw_leg(1, 0).pixels))
+
+
+def _masked(photo: Photo, data: bytes, run: Reading) -> Photo:
+    """The leg is what is opaque in the mask, or else what is light."""
+    try:
+        drawn = decode_bytes(data, run.method.side, run.limits.pixels)
+        level = drawn.pixels.max(2)
+        inside = level > level.max() // 2 if drawn.mask is None else drawn.mask
+        return replace(photo, mask=fitted_to(photo, inside.astype(np.uint8), "It") > 0)
+    except Rejected as rejection:
+        raise Rejected(Reason.BAD_MASK, f"The leg mask cannot be used. {rejection.message}") from rejection

@@ -1,40 +1,50 @@
 """Run-length masks, as COCO and Label Studio write them."""
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
 
 
 def from_coco_runs(counts: Sequence[float] | str, size: tuple[int, int]) -> np.ndarray:
-    """Runs of off and on in turn, down the columns. In text, each is five bits to a character, lowest first."""
-    runs = [] if isinstance(counts, str) else [int(count) for count in counts]
-    value = shift = 0
-    for code in (ord(character) - 48 for character in counts) if isinstance(counts, str) else ():
-        value, shift = value | (code & 31) << shift, shift + 5
-        if not code & 32:
-            value -= (code & 16) << (shift - 4)
-            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
-    if sum(runs) != size[0] * size[1]:
-        raise ValueError(f"its runs cover {sum(runs)} pixels")
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size).T
+    """Runs of off and on in turn, down the columns: as numbers, or compressed into text."""
+    from pycocotools import mask
+
+    width, height = size
+    if isinstance(counts, str):
+        runs = {"size": [height, width], "counts": counts.encode()}
+    elif min(counts, default=0) < 0 or sum(counts) != width * height:
+        raise ValueError(f"its runs cover {sum(counts)} pixels")
+    else:
+        runs = mask.frPyObjects({"size": [height, width], "counts": list(counts)}, height, width)
+    inside = mask.decode(runs)
+    # pycocotools refuses runs that are too long. With too few, it leaves the rest of the picture unset.
+    if isinstance(counts, str) and mask.encode(inside)["counts"] != runs["counts"]:
+        raise ValueError("its runs do not cover it")
+    return inside > 0
 
 
 def from_label_studio_runs(data: Sequence[float] | str, size: tuple[int, int]) -> np.ndarray:
-    """A bit stream of repeated and literal stretches of RGBA values. Alpha says what was brushed."""
-    bits, place = "".join(f"{int(byte):08b}" for byte in data), 0
+    """A stream of bits: a header, then stretches of RGBA values, each repeated or spelt out. Alpha is the brush.
+
+    Label Studio's own decoder comes only with its whole SDK.
+    """
+    bits = io.StringIO("".join(f"{int(byte):08b}" for byte in data))
 
     def take(count: int) -> int:
-        nonlocal place
-        place += count
-        return int(bits[place - count : place], 2)
+        return int(bits.read(count), 2)
 
-    total, word, lengths = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
-    if total != 4 * size[0] * size[1]:
+    total = take(32)
+    bits_of_a_value = take(5) + 1
+    bits_of_a_length = [take(4) + 1 for _ in range(4)]  # each stretch chooses one of these
+    width, height = size
+    if total != 4 * width * height:
         raise ValueError(f"its runs cover {total // 4} pixels")
-    values, filled = np.zeros(total, np.uint8), 0
+    values = np.zeros(total, np.uint8)
+    filled = 0
     while filled < total:
-        repeated, count = take(1), take(lengths[take(2)]) + 1
-        values[filled : filled + count] = take(word) if repeated else [take(word) for _ in range(count)]
-        filled += count
-    return values[3::4].reshape(size[::-1]) > 127
+        is_repeated = take(1)
+        length = take(bits_of_a_length[take(2)]) + 1
+        values[filled : filled + length] = [take(bits_of_a_value) for _ in range(1 if is_repeated else length)]
+        filled += length
+    return values[3::4].reshape(height, width) > 127

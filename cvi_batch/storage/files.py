@@ -1,4 +1,4 @@
-"""Files by URL. A local file's URL is its absolute path, and any other goes through fsspec.
+"""Files by URL, through fsspec. A local file's URL is its absolute path.
 
 Only URLs travel to workers, never file systems, so each process finds its own credentials.
 """
@@ -6,10 +6,13 @@ Only URLs travel to workers, never file systems, so each process finds its own c
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
+
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
 
 from cvi_batch.errors import InputError, Unavailable
 
@@ -23,10 +26,17 @@ def is_remote(url: str) -> bool:
 
 
 def url_of(path: PathLike) -> str:
+    """One spelling for each place: absolute, and with no slash at its end."""
     url = os.fspath(path).removeprefix("file://")
     if not url:
         raise InputError("A path is empty. Is a variable unset?")
     return re.sub(r"(?<=[^/:])/+$", "", url) if is_remote(url) else str(Path(url).expanduser().resolve())
+
+
+def urls_of(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    """Of one path or several."""
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [url_of(path) for path in several]
 
 
 def page_url(out: PathLike, name: str) -> str:
@@ -44,7 +54,8 @@ def join(url: str, name: str) -> str:
 def shown(url: str) -> str:
     """The URL with no password or signature in it, and with any bytes that are not UTF-8 spelt out."""
     if is_remote(url):
-        url = re.sub(r"(https?://[^?]*)\?.*", r"\1", re.sub(r"://[^/@]*@", "://", url))
+        url = re.sub(r"://[^/@]*@", "://", url)
+        url = re.sub(r"(https?://[^?]*)\?.*", r"\1", url)
     return url if url.isascii() else os.fsencode(url).decode(errors="backslashreplace")
 
 
@@ -53,10 +64,10 @@ def options(url: str) -> dict[str, Any]:
     return {"use_listings_cache": False} if url.startswith("s3") else {}
 
 
-def remote(url: str) -> tuple[Any, str]:
+def locate(url: str) -> tuple[Any, str]:
     """The file system and the path on it."""
-    from fsspec.core import url_to_fs
-
+    if not is_remote(url):  # fsspec would take a "::" in a file's name for a chain
+        return LocalFileSystem(), url
     try:
         system, path = url_to_fs(url, **options(url))
     except (ImportError, ValueError) as error:
@@ -90,27 +101,21 @@ def storage_errors() -> Iterator[None]:
 
 def open_file(url: str) -> IO[bytes]:
     """A seekable file that fetches what is read from it and no more."""
-    if not is_remote(url):
-        return Path(url).open("rb")
-    system, path = remote(url)
+    system, path = locate(url)
     return system.open(path, "rb", **({"cache_type": "none"} if url.startswith("s3") else {}))
 
 
 def read(url: str) -> bytes:
-    if not is_remote(url):
-        return Path(url).read_bytes()
-    system, path = remote(url)
+    system, path = locate(url)
     return system.cat_file(path)  # `cat` would take IMG[1].jpg for a pattern
 
 
-def kind(url: str) -> str | None:
-    """'file', 'directory', or None if nothing is there. An outage is an error, not an absence."""
-    if not is_remote(url):
-        return "directory" if Path(url).is_dir() else "file" if Path(url).exists() else None
-    system, path = remote(url)
+def kind(url: str) -> Literal["file", "directory"] | None:
+    """None if nothing is there. An outage is an error, not an absence."""
+    system, path = locate(url)
     try:
         return "directory" if system.info(path)["type"] == "directory" else "file"
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 
@@ -119,42 +124,48 @@ def exists(url: str) -> bool:
 
 
 def names_in(folder: str) -> list[str]:
+    """In order. A folder that is not there has none."""
+    system, path = locate(folder)
     try:
-        if not is_remote(folder):
-            return sorted(entry.name for entry in Path(folder).iterdir())
-        system, path = remote(folder)
-        names = (name.rstrip("/").removeprefix(path) for name in system.ls(path, detail=False))
-        return sorted(name.rpartition("/")[2] for name in names if name)
+        listed = [entry.rstrip("/") for entry in system.ls(path, detail=False)]
     except FileNotFoundError:
         return []
+    return sorted(entry.rpartition("/")[2] for entry in listed if entry != path)  # S3 can list the folder itself
 
 
 def make_folder(url: str) -> None:
+    """One that only its owner can enter. An object store needs none."""
     if not is_remote(url):
         if Path(url).is_file():
             raise InputError(f"{shown(url)} is a file, where a folder is needed.")
         Path(url).mkdir(0o700, parents=True, exist_ok=True)
 
 
-@contextmanager
-def publish(url: str) -> Iterator[IO[bytes]]:
+def publish(url: str) -> AbstractContextManager[IO[bytes]]:
     """A file that appears whole or not at all, and that only its owner can read."""
-    if is_remote(url):
-        system, path = remote(url)
-        with tempfile.SpooledTemporaryFile(8 * 2**20) as spool:
-            yield spool
-            spool.seek(0)
-            system.pipe_file(path, spool.read())
-        return
-    folder = Path(url).parent
-    make_folder(str(folder))
-    handle, draft = tempfile.mkstemp(prefix=DRAFT, dir=folder)
+    return _put_whole(url) if is_remote(url) else _renamed_when_whole(Path(url))
+
+
+@contextmanager
+def _put_whole(url: str) -> Iterator[IO[bytes]]:
+    system, path = locate(url)
+    with tempfile.SpooledTemporaryFile(8 * 2**20) as spool:
+        yield spool
+        spool.seek(0)
+        system.pipe_file(path, spool.read())
+
+
+@contextmanager
+def _renamed_when_whole(path: Path) -> Iterator[IO[bytes]]:
+    """fsspec's transactions would not do: they draft in another folder, and never sync."""
+    make_folder(str(path.parent))
+    handle, draft = tempfile.mkstemp(prefix=DRAFT, dir=path.parent)
     try:
         with os.fdopen(handle, "wb") as file:
             yield file
             file.flush()
             os.fsync(handle)
-        Path(draft).replace(url)
+        Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
 
@@ -165,16 +176,17 @@ def write(url: str, data: bytes | str) -> None:
 
 
 def remove(url: str) -> None:
+    system, path = locate(url)
     with suppress(FileNotFoundError):
-        if is_remote(url):
-            system, path = remote(url)
-            system.rm_file(path)
-        else:
-            Path(url).unlink()
+        system.rm_file(path)
+
+
+def is_draft(name: str) -> bool:
+    """Whether it is a half-written file, of ours or of Zarr's."""
+    return name.startswith(DRAFT) or name.endswith(".partial")
 
 
 def remove_drafts(folder: str) -> None:
-    """Half-written files that a killed run left behind."""
-    for name in names_in(folder):
-        if name.startswith(DRAFT) or name.endswith(".partial"):
-            remove(f"{folder}/{name}")
+    """Those that a killed run left behind."""
+    for name in filter(is_draft, names_in(folder)):
+        remove(f"{folder}/{name}")

@@ -1,4 +1,4 @@
-"""Hashes of what `forget` removed from a folder, so that no later run brings it back. It holds no name."""
+"""What `forget` removed from a folder, so that no later run brings it back. A tombstone is a hash, and never a name."""
 
 import json
 from collections.abc import Iterable
@@ -6,23 +6,32 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from cvi_batch.clinical import patient_key
 from cvi_batch.errors import InputError
-from cvi_batch.sources.items import digest
 from cvi_batch.storage import files
+from cvi_batch.storage.hashes import digest
+from cvi_batch.storage.migrations import format_1_patient_key
+
+FORMAT_VERSION = 1
 
 
-def patient_mark(patient: str) -> int:
-    return digest("patient", patient.strip().casefold())
+def patient_tombstone(patient: str) -> int:
+    return digest("patient", patient_key(patient))
 
 
-def content_mark(sha256: str, key: int | None = None) -> int:
-    """These bytes under one name, or under any."""
+def patient_tombstones(patient: str) -> set[int]:
+    """All that may stand for this patient, from this release or an earlier one."""
+    return {digest("patient", key) for key in {patient_key(patient), format_1_patient_key(patient)}}
+
+
+def content_tombstone(sha256: str, key: int | None = None) -> int:
+    """For these bytes under one photo's key, or under any."""
     return digest("content", sha256, key)
 
 
 @dataclass(frozen=True)
 class Forgotten:
-    requests: dict[str, list[int]]  # the marks that each request to forget has left
+    requests: dict[str, list[int]]  # the tombstones that each request to forget has left, by a hash of the request
 
     @classmethod
     def at(cls, folder: str) -> Self:
@@ -33,16 +42,20 @@ class Forgotten:
             raise InputError(f"{files.shown(url)} is damaged. Restore it, or forgotten photos will return.") from error
 
     def save(self, folder: str) -> None:
-        files.write(f"{folder}/forgotten.json", json.dumps({"format_version": 1, "requests": self.requests}))
+        files.write(
+            f"{folder}/forgotten.json", json.dumps({"format_version": FORMAT_VERSION, "requests": self.requests})
+        )
 
     @cached_property
-    def marks(self) -> frozenset[int]:
-        return frozenset(mark for marks in self.requests.values() for mark in marks)
+    def tombstones(self) -> frozenset[int]:
+        return frozenset().union(*self.requests.values())
 
-    def covers(self, patient: str, marks: Iterable[int] = ()) -> bool:
-        """Before the photo is read: by its patient, key or stamp."""
-        return bool(self.marks) and not self.marks.isdisjoint([patient_mark(patient), *marks])
+    def has_listed(self, patient: str, hashes: Iterable[int]) -> bool:
+        """Before the photo is read: by its patient, or by its key or stamp."""
+        return bool(self.tombstones) and not self.tombstones.isdisjoint([*patient_tombstones(patient), *hashes])
 
-    def holds(self, key: int, sha256: str) -> bool:
-        """After it is read. Another photo sent under the same name is not held."""
-        return bool(sha256) and not self.marks.isdisjoint([content_mark(sha256), content_mark(sha256, key)])
+    def has_content(self, key: int, sha256: str) -> bool:
+        """After it is read. Another photo that is sent under the same name is not forgotten."""
+        return bool(sha256) and not self.tombstones.isdisjoint(
+            [content_tombstone(sha256), content_tombstone(sha256, key)]
+        )

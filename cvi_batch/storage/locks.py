@@ -53,7 +53,8 @@ def _is_held(url: str) -> bool:
         lease = json.loads(files.read(url))
     except FileNotFoundError:  # a newer lease has just replaced it
         return True
-    return lease["until"] > time.time() and (lease["machine"] != _machine() or psutil.pid_exists(lease["pid"]))
+    is_known_dead = lease["machine"] == _machine() and not psutil.pid_exists(lease["pid"])
+    return lease["until"] > time.time() and not is_known_dead
 
 
 @contextmanager
@@ -64,10 +65,11 @@ def _lease(folder: str) -> Iterator[Check]:
     if older and _is_held(f"{leases}/{older[-1]}"):
         raise _busy(folder)
     own = f"{int(older[-1]) + 1 if older else 1:09d}"
-    system, path = files.remote(f"{leases}/{own}")
+    system, path = files.locate(f"{leases}/{own}")
+    finished = threading.Event()
 
-    def hold(seconds: float, mode: str = "overwrite") -> None:
-        lease = {"machine": _machine(), "pid": os.getpid(), "until": seconds and time.time() + seconds}
+    def hold(until: float, mode: str = "overwrite") -> None:
+        lease = {"machine": _machine(), "pid": os.getpid(), "until": until}
         system.pipe_file(path, json.dumps(lease).encode(), mode=mode)
 
     def check() -> None:
@@ -77,13 +79,13 @@ def _lease(folder: str) -> Iterator[Check]:
     def renew() -> None:
         while not finished.wait(LEASE_SECONDS / 6):
             with suppress(OSError), files.network_errors():
-                hold(LEASE_SECONDS)
+                hold(time.time() + LEASE_SECONDS)
 
     try:
-        hold(LEASE_SECONDS, "create")
+        hold(time.time() + LEASE_SECONDS, "create")
     except FileExistsError:
         raise _busy(folder) from None
-    finished, renewing = threading.Event(), threading.Thread(target=renew, daemon=True)
+    renewing = threading.Thread(target=renew, daemon=True)
     renewing.start()
     try:
         check()
@@ -94,4 +96,4 @@ def _lease(folder: str) -> Iterator[Check]:
         finished.set()
         renewing.join()
         with suppress(OSError), files.network_errors():
-            hold(0)
+            hold(until=0)

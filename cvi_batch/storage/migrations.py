@@ -3,13 +3,19 @@
 Format 1 had no settings for what was then fixed in the code. Giving them those values makes it grade as it did.
 """
 
-from typing import Any
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from cvi_batch.clinical import Surface, urgency
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.fitted import Arrays
+from cvi_batch.methods.description import Layout
+
+if TYPE_CHECKING:
+    import xarray
 
 FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
     "deep-semantic": {
@@ -56,28 +62,63 @@ def implied_settings(version: int, method: str) -> dict[str, Any]:
     return FORMAT_1_SETTINGS.get(method, {}) if version == 1 else {}
 
 
+def format_1_patient_key(patient: str) -> str:
+    """What its tombstones are hashes of. It left Unicode's several spellings of one letter apart."""
+    return patient.strip().casefold()
+
+
 def migrated_encoder(version: int, method: str, encoder: Arrays) -> Arrays:
     """Format 1's leg finder had a fixed coarse pass, a linear probe for three surfaces, and no check of each patch."""
-    if version > 1 or method != "deep-semantic" or not encoder:
+    if version > 1 or method != "deep-semantic":
         return encoder
-    halves = {
-        name: {"seen": half["seen"], "prototypes": half["prototypes"], "coarse": _as_network(half["probe"])}
-        for name, half in encoder.items()
-    }
-    design = {"cells": 170, "blocks": [6, 9, 12], "level": 0.6, "patch_blocks": np.zeros(0, int)}
-    return {name: np.array(value) for name, value in design.items()} | {"halves": halves}
+    finder = {"cells": np.array(170), "blocks": np.array([6, 9, 12]), "level": np.array(0.6)}
+    finder["patch_blocks"] = np.zeros(0, int)
+    for half in (0, 1):
+        finder |= {f"halves/{half}/{name}": encoder[f"{half}/{name}"] for name in ("seen", "prototypes")}
+        network = _as_network(encoder[f"{half}/probe/weights"], encoder[f"{half}/probe/bias"])
+        finder |= {f"halves/{half}/coarse/{name}": array for name, array in network.items()}
+    return finder
 
 
-def _as_network(probe: Arrays) -> Arrays:
+def _as_network(weights: np.ndarray, bias: np.ndarray) -> Arrays:
     """The same function with a hidden layer, since z = relu(z) - relu(-z). Surfaces that it lacks never win."""
-    known = len(probe["bias"])
+    known = len(bias)
     same = np.eye(known, len(Surface), dtype=np.float32)
     return {
-        "hidden": np.hstack([probe["weights"], -probe["weights"]]),
-        "hidden_bias": np.concatenate([probe["bias"], -probe["bias"]]),
+        "hidden": np.hstack([weights, -weights]),
+        "hidden_bias": np.concatenate([bias, -bias]),
         "out": np.vstack([same, -same]),
         "out_bias": np.where(np.arange(len(Surface)) < known, 0, -1e4).astype(np.float32),
     }
+
+
+def stored_layout(version: int, layout: Layout) -> Layout:
+    """A store of format 1 has no `facts`. Every patch repeats them, as its last features."""
+    return replace(layout, features=layout.features + layout.facts, facts=()) if version == 1 else layout
+
+
+def migrated_dataset(version: int, layout: Layout, dataset: "xarray.Dataset") -> "xarray.Dataset":
+    """With its `facts`, from the first patch. Its features stay whole."""
+    if version > 1 or not layout.facts:
+        return dataset
+    first_patch = dataset.features.isel(scale=0, patch=0, drop=True)
+    return dataset.assign(facts=first_patch.sel(feature=list(layout.facts)).rename(feature="fact"))
+
+
+def as_stored(version: int, numbers: dict[str, Any]) -> dict[str, Any]:
+    """A new row's numeric values, as a store of this format holds them."""
+    if version > 1 or not numbers:
+        return numbers
+    is_kept = ~(numbers["padding"] | numbers["background"])
+    repeated = np.where(is_kept[..., None], numbers["facts"], np.nan)
+    return numbers | {"features": np.concatenate([numbers["features"], repeated], axis=-1)}
+
+
+def migrated_limits(limits: str | dict[str, float] | None) -> dict[str, float] | None:
+    """A store of format 1 has them as text, such as `Limits(pixels=250000000.0, seconds=120)`."""
+    if isinstance(limits, str):
+        return {name: float(value) for name, value in re.findall(r"(\w+)=([^,)]+)", limits)}
+    return limits
 
 
 def migrated_schema(schema: pa.Schema) -> pa.Schema:

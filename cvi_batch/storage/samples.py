@@ -1,4 +1,4 @@
-"""A store's photos, gathered for training or testing."""
+"""A store's rows, gathered for training or testing."""
 
 import logging
 from collections import Counter
@@ -8,46 +8,71 @@ from typing import Any
 
 import numpy as np
 
+from cvi_batch.clinical import Status, patient_key
 from cvi_batch.errors import InputError
 from cvi_batch.learning.splits import link
 from cvi_batch.learning.targets import all_classes
-from cvi_batch.methods.base import UNLABELLED, Method, Samples
-from cvi_batch.storage.store import DESCRIBED, Store
+from cvi_batch.methods.abilities import suited_to
+from cvi_batch.methods.base import Method
+from cvi_batch.methods.samples import UNLABELLED, Samples
+from cvi_batch.storage.store import Store
+
+FEW_PATIENTS = 3
 
 log = logging.getLogger(__name__)
 
 
 def gather(store: Store, method: Method) -> Samples:
     """Every row of the store. Those with no features are left for the caller to deal with."""
-    table = store.table
-    classes = all_classes(set(table["label"][table["content"] != ""]) - {""}, method.labels)
-    labels = np.array([classes.index(label) if label in classes else UNLABELLED for label in table["label"]])
-    patients = [patient.strip().casefold() for patient in table["patient"]]
-    groups = link(
-        patients, table["sha256"], table["content"], np.where(table["parent"] == "", table["image"], table["parent"])
+    data = store.dataset
+    labels_of_pictures = data.label.values[data.content.values != ""]
+    classes = all_classes(set(labels_of_pictures) - {""}, method.labels)
+    positions = {name: position for position, name in enumerate(classes)}
+    rows = np.arange(data.sizes["image"])
+    photo_rows = rows - rows % store.rows_per_photo
+    patients = [patient_key(patient) for patient in data.patient.values]
+    return Samples(
+        classes,
+        partial(store.read, layout=method.layout),
+        rows,
+        photo_rows,
+        labels=np.array([positions.get(label, UNLABELLED) for label in data.label.values]),
+        # One patient, one file, one picture in two files, and a photo with its views each make a group.
+        groups=link(patients, data.sha256.values, data.content.values, data.image.values[photo_rows]),
+        annotated=data.annotated.values != "",
     )
-    read = partial(store.read, scales=method.layout.scales)
-    rows = np.arange(len(labels))
-    return Samples(classes, labels, groups, rows, read, table["annotated"] != "", rows % (1 + method.view_count))
+
+
+def is_described(store: Store) -> np.ndarray:
+    return store.dataset.status.values == Status.DESCRIBED
 
 
 def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, Samples]:
-    """The store's method under `settings`, and the described photos, checked to be enough to learn from."""
+    """The store's method under `settings`, and the described rows, checked to be enough to learn from."""
     method = store.method_with(settings)
     store.check_serves(method)
-    described = store.table["status"] == DESCRIBED
-    samples = gather(store, method)[described]
-    if (lacking := ~described & (store.table["parent"] == "")).any():
-        reasons = ", ".join(f"{n} {reason}" for reason, n in Counter(store.table["reason"][lacking]).items())
-        log.warning("%d photos in the store have no features: %s.", lacking.sum(), reasons)
-    patients = Counter(
-        label for label, _ in set(zip(samples.labels, samples.groups, strict=True)) if label != UNLABELLED
-    )
+    samples = gather(store, method)[is_described(store)]
+    _warn_of_photos_without_features(store)
+    _check_classes(samples.labelled(), store.url)
+    return store.with_encoder(suited_to(method, samples)), samples
+
+
+def _warn_of_photos_without_features(store: Store) -> None:
+    photos = store.photos
+    reasons = Counter(photos.reason.values[photos.status.values != Status.DESCRIBED])
+    if reasons:
+        tally = ", ".join(f"{count} {reason}" for reason, count in reasons.items())
+        log.warning("%d photos in the store have no features: %s.", reasons.total(), tally)
+
+
+def _check_classes(samples: Samples, url: str) -> None:
+    patients = {
+        samples.classes[label]: len(set(samples.groups[samples.labels == label])) for label in set(samples.labels)
+    }
     if len(patients) < 2:
         raise InputError(
-            f"Training needs photos of at least two classes, and {store.url} has {len(patients)}. "
+            f"Training needs photos of at least two classes, and {url} has {len(patients)}. "
             "Put the photos in class folders, or give a manifest with a 'label' column."
         )
-    if rare := sorted(samples.classes[label] for label, count in patients.items() if count < 3):
+    if rare := sorted(name for name, count in patients.items() if count < FEW_PATIENTS):
         log.warning("%d classes have photos of only one or two patients, such as %s.", len(rare), rare[:5])
-    return method.suited_to(samples).using(store.encoder()), samples

@@ -1,85 +1,82 @@
-"""The feature store: Zarr arrays that `xarray.open_zarr` reads as (image, scale, patch, feature)."""
+"""Read a feature store: a Zarr group that xarray opens as (image, scale, patch, feature)."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 import zarr
 
 from cvi_batch.errors import InputError
-from cvi_batch.learning.arrays import Arrays
 from cvi_batch.methods import make_method
-from cvi_batch.methods.base import Description, Method
-from cvi_batch.storage import files
-from cvi_batch.storage.migrations import implied_settings, migrated_encoder
+from cvi_batch.methods.abilities import view_count
+from cvi_batch.methods.base import Method
+from cvi_batch.methods.description import Description, Layout
+from cvi_batch.methods.samples import Sample
+from cvi_batch.storage import files, migrations
+from cvi_batch.storage.model import with_encoder
 from cvi_batch.storage.tensors import unpack
+from cvi_batch.storage.variables import TEXT_VARIABLES, Variable, numeric_variables
+
+if TYPE_CHECKING:  # a worker that only writes its chunk does without it
+    import xarray
 
 FORMAT_VERSION = 2
-DESCRIBED = "described"
-EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock and the encoder
-PATCH = ("image", "scale", "patch")
-# name: (dimensions, type, what an unwritten row holds)
-PATCH_ARRAYS: dict[str, tuple[tuple[str, ...], str, Any]] = {
-    "features": ((*PATCH, "feature"), "float32", np.nan),
-    "boxes": ((*PATCH, "edge"), "float32", np.nan),
-    "padding": (PATCH, "bool", True),
-    "background": (PATCH, "bool", False),
-    "concept": (PATCH, "uint8", 0),
-}
+EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock, the encoder and what was forgotten
 
 
-@dataclass
-class Row:
-    image: str
-    stamp: str = ""  # changes when the photo, its labels or its mask do
-    label: str = ""
-    patient: str = ""
-    parent: str = ""  # for a training view, the photo that it was made from
-    inputs: str = "{}"  # the manifest's columns, as JSON
-    sha256: str = ""
-    content: str = ""  # a hash of the decoded pixels; empty if the file could not be decoded
-    thumbnail: str = ""  # a small JPEG, in base64
-    annotated: str = ""  # "yes" if any patch has a label
-    agreement: str = ""  # with several raters, how often two gave each pair of labels, as JSON
-    reason: str = ""
-    message: str = ""
-    status: str = ""  # last, since writing it marks the row as done
+@files.storage_errors()
+def open_store(url: files.PathLike) -> "xarray.Dataset":
+    """A feature store as a labelled dataset. Labels and other text are in memory, and the rest is read when needed.
 
-    description: Description | None = None
-    concept: np.ndarray | None = None
+    Parameters
+    ----------
+    url
+        A store that `extract` has finished. An unfinished or damaged one is an `InputError`.
 
-    @classmethod
-    def forgotten(cls, stamp: str, views: int) -> list[Self]:
-        """What stands in the place of a photo and its views."""
-        name = f"forgotten-{stamp}"
-        blanks = [cls(f"{name}#view{n + 1}", parent=name, status="rejected") for n in range(views)]
-        return [cls(name, stamp, reason="forgotten", status="rejected"), *blanks]
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = cvi_batch.open_store("features.zarr")
+    >>> data.features.dims
+    ('image', 'scale', 'patch', 'feature')
+    >>> redness = data.features.sel(scale=50, feature=["cr_mean", "cr_variance"]).max("patch")
+    >>> LogisticRegression(max_iter=1000).fit(redness, data.label.values).classes_.tolist()
+    ['mild', 'moderate', 'severe']
+    """
+    store = Store(files.url_of(url))
+    dataset = store.dataset
+    lazy = {name: dataset[name].chunk(image=store.chunk) for name in (*store.numeric_variables, "thumbnail")}
+    return store.with_facts(dataset.assign(lazy))
 
 
-TEXT_ARRAYS = tuple(field.name for field in fields(Row) if field.type is str)
+def is_store(url: str) -> bool:
+    return files.exists(f"{url}/zarr.json")
 
 
 class Store:
     mode: ClassVar[Literal["r", "r+"]] = "r"
 
     def __init__(self, url: str) -> None:
-        self.url = url
-        if not files.exists(f"{url}/zarr.json"):
+        if not is_store(url):
             raise InputError(f"There is no feature store at {url}. Make one with `cvi-batch extract`.")
+        self.url = url
+        self.storage_options = files.options(url) or None
         try:
             self.group = zarr.open_group(
-                url, mode=self.mode, use_consolidated=False, storage_options=files.options(url) or None
+                url, mode=self.mode, use_consolidated=False, storage_options=self.storage_options
             )
         except ValueError as error:
             raise InputError(f"{url} is not a feature store, or its zarr.json is damaged: {error}") from error
         self.attributes = cast(dict[str, Any], self.group.attrs.asdict())
-        if (version := self.attributes.get("format_version")) not in range(1, FORMAT_VERSION + 1):
-            raise InputError(f"{url} has store format {version}, and this release reads 1 to {FORMAT_VERSION}.")
-        self.chunk: int = self.attributes["chunk"]
+        self.version = self.attributes.get("format_version", 0)
+        if self.version not in range(1, FORMAT_VERSION + 1):
+            raise InputError(f"{url} has store format {self.version}, and this release reads 1 to {FORMAT_VERSION}.")
+        self.source: str = self.attributes["source"]
+        self.chunk: int = self.attributes["chunk"]  # rows in each
 
     @cached_property
     def method(self) -> Method:
@@ -88,40 +85,93 @@ class Store:
     def method_with(self, settings: Mapping[str, Any] | None) -> Method:
         """The store's method, with these settings over its own."""
         name = self.attributes["method"]
-        return make_method(name, self.implied_settings(name), self.attributes["settings"], settings)
-
-    def implied_settings(self, method: str) -> dict[str, Any]:
-        return implied_settings(self.attributes["format_version"], method)
-
-    @property
-    def rows_per_photo(self) -> int:
-        return 1 + self.method.view_count
-
-    @property
-    def photos_per_chunk(self) -> int:
-        return self.chunk // self.rows_per_photo
-
-    def encoder(self) -> Arrays:
-        """The fitted part of `describe`, or nothing if there is none yet."""
-        if "encoder" not in self.attributes:
-            return {}
-        url = f"{self.url}/{EXTRAS}/encoder.safetensors"
-        if not files.exists(url) or sha256(data := files.read(url)).hexdigest() != self.attributes["encoder"]["sha256"]:
-            raise InputError(f"{url} is missing or damaged. Extract to a new store.")
-        header, encoder = unpack(data, url)
-        return migrated_encoder(header["format_version"], self.method.name, encoder)
+        return make_method(name, migrations.implied_settings(self.version, name), self.attributes["settings"], settings)
 
     def check_serves(self, method: Method) -> None:
-        """Refuse settings under which `describe` would give other features than these."""
-        stored, wanted = self.method.feature_settings(), method.feature_settings()
+        """Refuse settings under which `describe` would give other features than these. Fewer scales will do."""
+        stored, wanted = _feature_settings(self.method), _feature_settings(method)
         if not set(method.layout.scales) <= set(self.method.layout.scales):
             stored["scales"], wanted["scales"] = self.method.layout.scales, method.layout.scales
-        for key in sorted(stored, key=lambda key: key != "method"):
+        for key in stored:
             if stored[key] != wanted.get(key):
                 raise InputError(
                     f"{self.url} was extracted with other settings: {key}={json.dumps(stored[key])}, "
                     f"not {json.dumps(wanted.get(key))}. Extract to a new store."
                 )
+
+    @property
+    def rows_per_photo(self) -> int:
+        """Each photo's row is followed by those of its views."""
+        return 1 + view_count(self.method)
+
+    @property
+    def has_encoder(self) -> bool:
+        return "encoder" in self.attributes
+
+    @property
+    def seen_by_encoder(self) -> list[str]:
+        """The `content` of the photos that the encoder was fitted on."""
+        return self.attributes["encoder"]["seen"]
+
+    def with_encoder(self, method: Method) -> Method:
+        """The method, equipped with the store's encoder if it has one."""
+        if not self.has_encoder:
+            return method
+        url = f"{self.url}/{EXTRAS}/encoder.safetensors"
+        data = files.read(url) if files.exists(url) else b""
+        if sha256(data).hexdigest() != self.attributes["encoder"]["sha256"]:
+            raise InputError(f"{url} is missing or damaged. Extract to a new store.")
+        header, arrays = unpack(data, url)
+        return with_encoder(method, arrays, header["format_version"], url)
+
+    @cached_property
+    def dataset(self) -> "xarray.Dataset":
+        """Every row. Text is in Python's strings, as scikit-learn wants it. Numbers and thumbnails stay on disk."""
+        import xarray
+
+        if not self.attributes.get("complete"):
+            raise InputError(f"{self.url} is unfinished. Run `cvi-batch extract` again to finish it.")
+        if self.missing_chunks():
+            raise self._damaged("a missing chunk")
+        with self.reading():
+            dataset = xarray.open_zarr(
+                self.url, consolidated=False, chunks=None, decode_cf=False, storage_options=self.storage_options
+            )
+            for name, variable in list(dataset.variables.items()):
+                if variable.dtype == np.dtypes.StringDType() and name != "thumbnail":
+                    dataset[name] = variable.dims, variable.values.astype(object)
+        return dataset
+
+    @property
+    def photos(self) -> "xarray.Dataset":
+        """Without the views."""
+        return self.dataset.isel(image=slice(None, None, self.rows_per_photo))
+
+    def thumbnail(self, row: int) -> str:
+        with self.reading():
+            return self.dataset.thumbnail[row : row + 1].values[0]
+
+    def read(self, rows: np.ndarray, layout: Layout) -> Iterator[Sample]:
+        """Each of the ascending `rows`, with the layout's scales. One chunk is in memory at a time."""
+        numbers = self.dataset[list(self.numeric_variables)]
+        for chunk in np.unique(rows // self.chunk):
+            with self.reading():
+                held = _as_laid_out(self.with_facts(numbers.isel(image=self.span(chunk)).load()), layout)
+            for place in rows[rows // self.chunk == chunk] % self.chunk:
+                yield _sample(held, place)
+            del held
+
+    def with_facts(self, dataset: "xarray.Dataset") -> "xarray.Dataset":
+        return migrations.migrated_dataset(self.version, self.method.layout, dataset)
+
+    @cached_property
+    def numeric_variables(self) -> dict[str, Variable]:
+        return numeric_variables(migrations.stored_layout(self.version, self.method.layout))
+
+    @cached_property
+    def arrays(self) -> dict[str, zarr.Array]:
+        """The variables along `image`, as Zarr has them. xarray cannot tell a lost chunk from a blank one."""
+        return {name: self._array(name) for name in (*self.numeric_variables, *TEXT_VARIABLES)}
 
     def _array(self, name: str) -> zarr.Array:
         try:
@@ -131,56 +181,43 @@ class Store:
         assert isinstance(array, zarr.Array)
         return array.with_config({"write_empty_chunks": True})  # so that a missing chunk is a lost one
 
-    @cached_property
-    def arrays(self) -> dict[str, zarr.Array]:
-        return {name: self._array(name) for name in (*PATCH_ARRAYS, *TEXT_ARRAYS)}
-
-    def _span(self, chunk: int) -> slice:
+    def span(self, chunk: int) -> slice:
         return slice(chunk * self.chunk, (chunk + 1) * self.chunk)
 
-    def _get(self, name: str, where: slice) -> np.ndarray:
+    def missing_chunks(self) -> set[int]:
+        missing = set()
+        for name, array in self.arrays.items():
+            present = set(files.names_in(f"{self.url}/{name}"))
+            other_axes = ".0" * (array.ndim - 1)
+            missing |= {chunk for chunk in range(array.cdata_shape[0]) if f"c.{chunk}{other_axes}" not in present}
+        return missing
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Zarr's errors for a wrong checksum, as ours."""
         try:
-            return np.asarray(self.arrays[name][where])
+            yield
         except (ValueError, RuntimeError) as error:
-            raise self._damaged(f"a damaged chunk of '{name}'") from error
+            raise self._damaged("a damaged chunk") from error
 
     def _damaged(self, what: str) -> InputError:
         return InputError(f"{self.url} has {what}. Run `cvi-batch extract` again to mend it.")
 
-    def _missing_chunks(self) -> set[int]:
-        missing: set[int] = set()
-        for name, array in self.arrays.items():
-            present = {int(key.split(".")[1]) for key in files.names_in(f"{self.url}/{name}") if _is_chunk(key)}
-            missing |= set(range(array.cdata_shape[0])) - present
-        return missing
 
-    def photos(self, column: str) -> np.ndarray:
-        """A column of `table`, without the views."""
-        return self.table[column][:: self.rows_per_photo]
-
-    @cached_property
-    def table(self) -> Mapping[str, np.ndarray]:
-        """The text of every row, by column."""
-        if not self.attributes.get("complete"):
-            raise InputError(f"{self.url} is unfinished. Run `cvi-batch extract` again to finish it.")
-        if self._missing_chunks():
-            raise self._damaged("a missing chunk")
-        return {name: self._get(name, slice(None)).astype(object) for name in TEXT_ARRAYS if name != "thumbnail"}
-
-    def thumbnail(self, row: int) -> str:
-        return self._get("thumbnail", slice(row, row + 1))[0]
-
-    def read(self, rows: np.ndarray, scales: Sequence[int]) -> Iterator[tuple[Description, np.ndarray]]:
-        """The description and patch labels of each of the ascending `rows`, one chunk in memory at a time."""
-        stored = self.method.layout.scales
-        places = slice(None) if tuple(scales) == stored else [stored.index(scale) for scale in scales]
-        for chunk in np.unique(rows // self.chunk):
-            held = {name: self._get(name, self._span(chunk))[:, places] for name in PATCH_ARRAYS}
-            for place in rows[rows // self.chunk == chunk] % self.chunk:
-                *described, concept = (block[place].copy() for block in held.values())
-                yield Description(*described), concept
-            del held
+def _feature_settings(method: Method) -> dict[str, Any]:
+    return {"method": method.name} | method.model_dump(mode="json", include={*method.describing, "labels", "hierarchy"})
 
 
-def _is_chunk(name: str) -> bool:
-    return name.startswith("c.") and name.replace(".", "")[1:].isdecimal()
+def _as_laid_out(held: "xarray.Dataset", layout: Layout) -> "xarray.Dataset":
+    for dimension, wanted in (("scale", layout.scales), ("feature", layout.features)):
+        if len(wanted) != held.sizes[dimension]:  # selecting copies the chunk
+            held = held.sel({dimension: list(wanted)})
+    return held
+
+
+def _sample(held: "xarray.Dataset", place: int) -> Sample:
+    def own(name: str) -> np.ndarray:
+        return held.variables[name].values[place].copy()  # a view would keep the whole chunk in memory
+
+    facts = own("facts") if "facts" in held else np.empty(0)
+    return Sample(Description(own("features"), own("boxes"), own("padding"), own("background"), facts), own("concept"))

@@ -1,25 +1,52 @@
 """Start, resume and fill a feature store.
 
-One task owns each chunk along `image`, in every array, and writes `status` last.
+The driver lays it out with xarray. Then one task owns each chunk along `image`, in every variable. It writes through
+Zarr, and writes `status` last.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from cvi_batch.clinical import Status
 from cvi_batch.errors import InputError
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.fitted import to_arrays
+from cvi_batch.limits import Limits
+from cvi_batch.methods.abilities import view_count
 from cvi_batch.methods.base import Method
-from cvi_batch.storage import files
-from cvi_batch.storage.store import DESCRIBED, EXTRAS, FORMAT_VERSION, PATCH_ARRAYS, TEXT_ARRAYS, Row, Store
+from cvi_batch.storage import files, migrations
+from cvi_batch.storage.store import EXTRAS, FORMAT_VERSION, Store, is_store
 from cvi_batch.storage.tensors import pack
+from cvi_batch.storage.variables import EDGES, TEXT, TEXT_VARIABLES, StoreRow, Variable
 
 MOST_PHOTOS, MOST_ROWS = 16, 40  # in a chunk
+
+
+class StoredPhoto(NamedTuple):
+    image: str
+    stamp: str
+
+
+def check_writable(url: str, method: Method, source: str, people: str) -> None:
+    """Refuse to mix sources or settings, or to write among other files."""
+    if not is_store(url):
+        if any(name != EXTRAS and not files.is_draft(name) for name in files.names_in(url)):
+            raise InputError(f"{url} holds other files. Name a new or empty folder for the store.")
+        return
+    store = Store(url)
+    if store.source != source:
+        raise InputError(f"{url} holds photos from {store.source}. Use a new store.")
+    store.check_serves(method)
+    if store.attributes.get("people", "") != people:
+        raise InputError(f"{files.shown(url)} was extracted with other people, or with none. Use a new store.")
+    if method.layout != store.method.layout:
+        raise InputError(f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store.")
 
 
 class StoreWriter(Store):
@@ -28,123 +55,146 @@ class StoreWriter(Store):
     @classmethod
     def for_writing(cls, url: str, method: Method, source: str, people: str) -> Self:
         """Open a store to carry on with, or start one."""
-        if not files.exists(f"{url}/zarr.json"):
-            about: dict[str, Any] = {"format_version": FORMAT_VERSION, "source": source, "method": method.name}
-            rows = 1 + method.view_count
-            about |= {
+        if not is_store(url):
+            rows_per_photo = 1 + view_count(method)
+            photos_per_chunk = int(np.clip(MOST_ROWS // rows_per_photo, 1, MOST_PHOTOS))
+            attributes: dict[str, Any] = {
+                "format_version": FORMAT_VERSION,
+                "source": source,
+                "method": method.name,
                 "settings": method.model_dump(mode="json"),
                 "people": people,
-                "chunk": rows * min(MOST_ROWS // rows or 1, MOST_PHOTOS),
+                "chunk": rows_per_photo * photos_per_chunk,
             }
-            zarr.create_group(url, storage_options=files.options(url) or None, attributes=about)
+            zarr.create_group(url, storage_options=files.options(url) or None, attributes=attributes)
         store = cls(url)
         if "complete" not in store.attributes:
-            store._allocate()
+            store._lay_out()
         return store
 
-    @classmethod
-    def check_writable(cls, url: str, method: Method, source: str, people: str) -> None:
-        """Refuse to mix sources or settings, or to write among other files."""
-        if not files.exists(f"{url}/zarr.json"):
-            if any(name != EXTRAS and not name.endswith(".partial") for name in files.names_in(url)):
-                raise InputError(f"{url} holds other files. Name a new or empty folder for the store.")
-            return
-        store = Store(url)
-        if store.attributes["source"] != source:
-            raise InputError(f"{url} holds photos from {store.attributes['source']}. Use a new store.")
-        store.check_serves(method)
-        if store.attributes.get("people", "") != people:
-            raise InputError(f"{files.shown(url)} was extracted with other people, or with none. Use a new store.")
-        if method.layout != store.method.layout:
-            raise InputError(f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store.")
+    @property
+    def photos_per_chunk(self) -> int:
+        return self.chunk // self.rows_per_photo
 
-    def keep_encoder(self, encoder: Arrays, seen: Sequence[str]) -> None:
-        """`seen` has the pixel hashes of the photos that it was fitted on."""
-        files.write(f"{self.url}/{EXTRAS}/encoder.safetensors", data := pack({}, encoder))
-        self._note(encoder={"sha256": sha256(data).hexdigest(), "seen": list(seen)})
+    def _lay_out(self) -> None:
+        """A dataset with every variable and label, and no image yet."""
+        import xarray
 
-    def _allocate(self) -> None:
-        layout = self.method.layout
-        labels = {"scale": layout.scales, "feature": layout.features, "edge": ("left", "top", "right", "bottom")}
-        sizes = {name: len(values) for name, values in labels.items()} | {"patch": layout.patches}
+        layout = migrations.stored_layout(self.version, self.method.layout)
+        labels: dict[str, Any] = {"scale": np.array(layout.scales)}
+        for dimension, names in (("feature", layout.features), ("edge", EDGES), ("fact", layout.facts)):
+            if names:
+                labels[dimension] = np.array(names, TEXT.dtype)
+        sizes = {"image": 0, "patch": layout.patches} | {dimension: len(names) for dimension, names in labels.items()}
+        chunk_sizes = sizes | {"image": self.chunk}
 
-        def create(name: str, dimensions: Sequence[str], dtype: Any, fill: Any) -> zarr.Array:
-            return zarr.create_array(
-                self.group.store,
-                name=name,
-                shape=[sizes.get(dimension, 0) for dimension in dimensions],
-                chunks=tuple(sizes.get(dimension, self.chunk) for dimension in dimensions),
-                dtype=dtype,
-                fill_value=fill,
-                compressors=[BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
-                chunk_key_encoding={"name": "default", "separator": "."},
-                dimension_names=dimensions,
-                overwrite=True,
+        variables = self.numeric_variables | dict.fromkeys(TEXT_VARIABLES, TEXT)
+        empty = {
+            name: (
+                variable.dimensions,
+                np.empty([sizes[dimension] for dimension in variable.dimensions], variable.dtype),
             )
+            for name, variable in variables.items()
+        }
+        variables |= {
+            name: Variable((name,), names.dtype, -1 if name == "scale" else "") for name, names in labels.items()
+        }
+        encoding = {name: _encoding(variable, chunk_sizes) for name, variable in variables.items()}
 
-        for name, values in labels.items():
-            dtype, fill = (int, -1) if name == "scale" else (str, "")
-            create(name, [name], dtype, fill)[:] = np.array(values)
-        for name, (dimensions, kind, blank) in PATCH_ARRAYS.items():
-            create(name, dimensions, layout.dtype if name == "features" else kind, blank)
-        for name in TEXT_ARRAYS:
-            create(name, ["image"], str, "")
         self.group.require_group(EXTRAS)
+        for name in variables:  # a run that was killed here has left some of them
+            del self.group[name]
+        dataset = xarray.Dataset(empty, labels, self.attributes)
+        dataset.to_zarr(self.url, mode="a", encoding=encoding, consolidated=False, storage_options=self.storage_options)
         self._note(complete=False)
 
     def _note(self, **attributes: Any) -> None:
         self.attributes |= attributes
         self.group.attrs.update(attributes)
 
-    def finished_chunks(self, rejections_stand: bool) -> dict[int, list[tuple[str, str]]]:
-        """The (image, stamp) pairs of each chunk that is whole and has nothing left to try again."""
-        finished, missing = {}, self._missing_chunks()
-        for chunk in sorted(set(range(self.arrays["status"].cdata_shape[0])) - missing):
-            try:
-                held = {name: self._get(name, self._span(chunk)) for name in self.arrays}
-            except InputError:
+    def keep_encoder(self, encoder: Any, seen: Sequence[str]) -> None:
+        """`seen` has the `content` of the photos that it was fitted on."""
+        data = pack({}, to_arrays(encoder))
+        files.write(f"{self.url}/{EXTRAS}/encoder.safetensors", data)
+        self._note(encoder={"sha256": sha256(data).hexdigest(), "seen": list(seen)})
+
+    def finished_chunks(self, limits: Limits) -> dict[int, list[StoredPhoto]]:
+        """The photos of each chunk that is whole, and has none that is worth trying again under these limits."""
+        rejections_stand = migrations.migrated_limits(self.attributes.get("limits")) == asdict(limits)
+        finished = {}
+        for chunk in sorted(set(range(self.arrays["status"].cdata_shape[0])) - self.missing_chunks()):
+            held = self._intact(chunk)
+            if not held or not set(held["status"]) <= {Status.DESCRIBED, Status.REJECTED}:
                 continue
-            settled = set(held["status"]) <= {DESCRIBED, "rejected"} and (rejections_stand or not any(held["reason"]))
-            if settled and len(set(map(len, held.values()))) == 1:
-                photos = held["parent"] == ""
-                finished[chunk] = list(zip(held["image"][photos], held["stamp"][photos], strict=True))
+            if rejections_stand or not any(held["reason"]):
+                is_photo = held["parent"] == ""
+                finished[chunk] = list(map(StoredPhoto, held["image"][is_photo], held["stamp"][is_photo]))
         return finished
 
-    def begin(self, method: Method, photos: int, stale: Sequence[int], **attributes: Any) -> None:
-        """Make room for the photos, and mark the chunks that will be written as not done."""
+    def _intact(self, chunk: int) -> dict[str, np.ndarray] | None:
+        """A chunk of every variable, unless one is damaged, or a killed run has left them of different lengths."""
+        try:
+            with self.reading():
+                held = {name: np.asarray(array[self.span(chunk)]) for name, array in self.arrays.items()}
+        except InputError:
+            return None
+        return held if len({len(values) for values in held.values()}) == 1 else None
+
+    def begin(self, method: Method, photos: int, stale: Iterable[int], limits: Limits) -> None:
+        """Make room for the photos, and mark the `stale` chunks as not done."""
         self._note(complete=False, settings=method.model_dump(mode="json"))
         for name, array in self.arrays.items():
             files.remove_drafts(f"{self.url}/{name}")
             array.resize((photos * self.rows_per_photo, *array.shape[1:]))
         for chunk in stale:
             files.remove(f"{self.url}/status/c.{chunk}")
-        self._note(**attributes)
+        # Only now, or a run that was killed just before would leave old rejections standing under the new limits.
+        self._note(limits=asdict(limits))
 
-    def write(self, chunk: int, rows: Sequence[Row]) -> None:
-        span = self._span(chunk)
-        for name, (_, _, blank) in PATCH_ARRAYS.items():
-            block = np.full((len(rows), *self.arrays[name].shape[1:]), blank, self.arrays[name].dtype)
-            for place, row in enumerate(rows):
-                value = row.concept if name == "concept" else getattr(row.description, name, None)
-                if value is not None:
-                    block[place] = value
-            self.arrays[name][span] = block
-        for name in TEXT_ARRAYS:
-            self.arrays[name][span] = np.array([getattr(row, name) for row in rows], np.dtypes.StringDType())
+    def write(self, chunk: int, rows: Sequence[StoreRow]) -> None:
+        self._write_numbers(self.span(chunk), rows)
+        self._write_text(self.span(chunk), rows, TEXT_VARIABLES)
 
-    def erase(self, photos: Sequence[int]) -> None:
-        """Blank these photos and their views. The name goes last, so that a cut-short erase can be repeated."""
+    def _write_numbers(self, span: slice, rows: Sequence[StoreRow]) -> None:
+        numbers = [migrations.as_stored(self.version, row.numbers()) for row in rows]
+        for name, variable in self.numeric_variables.items():
+            array = self.arrays[name]
+            block = np.full((len(rows), *array.shape[1:]), variable.blank, array.dtype)
+            for place, own in enumerate(numbers):
+                if own:
+                    block[place] = own[name]
+            array[span] = block
+
+    def _write_text(self, span: slice, rows: Sequence[StoreRow], names: Iterable[str]) -> None:
+        for name in names:
+            self.arrays[name][span] = np.array([str(getattr(row, name)) for row in rows], TEXT.dtype)
+
+    def erase(self, photos: Iterable[int]) -> None:
+        """Blank the photos at these positions, and their views."""
+        identifying = "image", "patient"
+        others = [name for name in TEXT_VARIABLES if name not in ("status", *identifying)]
+        stamps = self.photos.stamp.values
         for photo in photos:
             span = slice(photo * self.rows_per_photo, (photo + 1) * self.rows_per_photo)
-            blanks = Row.forgotten(self.table["stamp"][span.start], self.method.view_count)
-            for name in sorted(TEXT_ARRAYS, key=lambda name: (name != "status", name in ("image", "patient"))):
-                self.arrays[name][span] = np.array([getattr(row, name) for row in blanks], np.dtypes.StringDType())
-                if name == "status":
-                    for array, (_, _, blank) in PATCH_ARRAYS.items():
-                        self.arrays[array][span] = blank
+            blanks = StoreRow.forgotten(stamps[photo], view_count(self.method))
+            self._write_text(span, blanks, ["status"])  # first, so that nothing trains on a half-erased row
+            self._write_numbers(span, blanks)
+            self._write_text(span, blanks, others)
+            self._write_text(span, blanks, identifying)  # last, so that `forget` finds it again if it is cut short
         self.finish()
 
     def finish(self) -> None:
         self._note(complete=True)
-        for path in () if files.is_remote(self.url) else (Path(self.url), *Path(self.url).rglob("*")):
-            path.chmod(0o700 if path.is_dir() else 0o600)
+        if not files.is_remote(self.url):  # Zarr has no setting for the modes of its files
+            for path in (Path(self.url), *Path(self.url).rglob("*")):
+                path.chmod(0o700 if path.is_dir() else 0o600)
+
+
+def _encoding(variable: Variable, chunk_sizes: dict[str, int]) -> dict[str, Any]:
+    return {
+        "chunks": tuple(chunk_sizes[dimension] for dimension in variable.dimensions),
+        "fill_value": variable.blank,
+        "_FillValue": None,  # xarray's own, for masking
+        "compressors": [BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
+        "chunk_key_encoding": {"name": "default", "separator": "."},  # one folder, which one listing covers
+    }

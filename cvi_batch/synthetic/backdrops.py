@@ -20,7 +20,10 @@ def backdrop(rng: np.random.Generator, shape: Shape) -> np.ndarray:
 
 def _colour(rng: np.random.Generator) -> np.ndarray:
     """Rooms are mostly grey, wooden or muted."""
-    hue = (np.ones(3), np.array([1, 0.75, 0.55]) ** rng.uniform(0.3, 1.5), rng.uniform(0.2, 1, 3))[rng.integers(3)]
+    grey = np.ones(3)
+    wooden = np.array([1, 0.75, 0.55]) ** rng.uniform(0.3, 1.5)
+    muted = rng.uniform(0.2, 1, 3)
+    hue = (grey, wooden, muted)[rng.integers(3)]
     return (hue * rng.uniform(25, 255) * rng.uniform(0.95, 1.05, 3)).astype(np.float32)
 
 
@@ -67,11 +70,10 @@ def _clutter(rng: np.random.Generator, shape: Shape) -> np.ndarray:
     scene = _wall(rng, shape)
     for _ in range(rng.integers(2, 7)):
         outline = np.zeros(shape, np.uint8)
-        box = (
-            tuple(rng.random(2) * size),
-            tuple(rng.uniform(0.05, 1, 2) * size),
-            rng.choice([0, 0, rng.uniform(0, 180)]),
-        )
+        centre = rng.random(2) * size
+        sides = rng.uniform(0.05, 1, 2) * size
+        angle = rng.choice([0, 0, rng.uniform(0, 180)])
+        box = tuple(centre), tuple(sides), angle
         if rng.random() < 0.3:
             cv2.ellipse(outline, box, 1, -1)
         else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from cvi_batch.imaging.photo import resize
+from cvi_batch.imaging.photo import resize, size_of
 from cvi_batch.synthetic.backdrops import backdrop
 from cvi_batch.synthetic.people import People, anyone
 from cvi_batch.synthetic.scene import Scene, log_uniform, moving, turning, warp
@@ -20,8 +20,9 @@ def shoot(
     """
     linear = _turn(rng)
     short = int(side * rng.uniform(0.55, 1))
-    lying = abs(linear[0, 1]) > abs(linear[1, 1])
-    shape = (short, side) if lying == (rng.random() < 0.8) else (side, short)
+    is_lying = abs(linear[0, 1]) > abs(linear[1, 1])
+    camera_follows = rng.random() < 0.8  # people mostly turn the camera the way that the leg lies
+    shape = (short, side) if is_lying == camera_follows else (side, short)
     if cut_out:
         subject = _exposed(subject)
         # A cut-out's outermost pixels are part background.
@@ -38,9 +39,9 @@ def shoot(
 def _turn(rng: np.random.Generator) -> np.ndarray:
     """Most photos are upright, and most others are turned by a right angle."""
     quarters = rng.choice([0, 1, 2, 3, rng.uniform(0, 4)], p=(0.61, 0.08, 0.08, 0.08, 0.15))
-    return turning(quarters * np.pi / 2 + rng.normal(0, 0.1)) @ np.diag(
-        [rng.choice([-1, 1]) * rng.uniform(0.8, 1.1), 1]
-    )
+    angle = quarters * np.pi / 2 + rng.normal(0, 0.1)
+    stretch = rng.choice([-1, 1]) * rng.uniform(0.8, 1.1)  # across the leg. A negative one is a mirror
+    return turning(angle) @ np.diag([stretch, 1])
 
 
 def _exposed(subject: Scene) -> Scene:
@@ -77,7 +78,9 @@ def _poses(
         zoom *= log_uniform(rng, 1.3, 4.5 if cut_out else 2.5)
         return [moving(worst[rng.integers(len(worst))], middle * rng.uniform(0.75, 1.25, 2), zoom * linear)]
     pose = moving(centre, middle, zoom * linear)
-    if not (harsh and cut_out and width < height / 2.2 and rng.random() < 0.3):
+    has_room_for_two = cut_out and width < height / 2.2
+    is_pair = harsh and has_room_for_two and rng.random() < 0.3
+    if not is_pair:
         return [pose]
     gap = width * rng.uniform(0.7, 1.2)
     beside = np.array([[-1, rng.normal(0, 0.06), 2 * centre[0] + gap], [0, 1, 0], [0, 0, 1]])
@@ -86,23 +89,39 @@ def _poses(
 
 
 def photograph(scene: np.ndarray, rng: np.random.Generator, strength: float = 1) -> np.ndarray:
-    """Exposure, colour cast, saturation, contrast, focus and JPEG compression."""
-    saturation = rng.uniform(0.75, 1.5) ** strength
-    mixing = np.diag(np.exp(rng.normal(0, 0.05 * strength, 3) + rng.normal(-0.03, 0.1))) @ (
-        saturation * np.eye(3) + (1 - saturation) / 3
-    )
-    pixels = cv2.transform(np.clip(scene, 0, None), mixing).clip(0, 255).astype(np.uint8)
-    curve = (np.arange(256) / 255) ** np.exp(rng.normal(0, 0.17 * strength))
-    curve += strength * rng.uniform(-0.1, 1) * (curve**2 * (3 - 2 * curve) - curve)
-    pixels = cv2.LUT(pixels, np.rint(255 * curve).astype(np.uint8))
-    size, focus = pixels.shape[1::-1], rng.random()
-    if focus < 0.3:
-        shrink = rng.uniform(0.5, 1) ** strength
-        pixels = resize(resize(pixels, (int(size[0] * shrink), int(size[1] * shrink))), size)
-    elif focus < 0.7:
-        amount = strength * rng.uniform(0.2, 1.1)
-        pixels = cv2.addWeighted(
-            pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), rng.choice([1, 2, 4, 8])), -amount, 0
-        )
+    """The scene in 8 bits, with what a camera adds. A `strength` of 0 would be a faithful one."""
+    pixels = _coloured(scene, rng, strength)
+    pixels = _contrasted(pixels, rng, strength)
+    pixels = _focused(pixels, rng, strength)
     compressed = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 98))])[1]
     return cv2.imdecode(compressed, cv2.IMREAD_COLOR_RGB)
+
+
+def _coloured(scene: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    saturation = rng.uniform(0.75, 1.5) ** strength
+    cast = rng.normal(0, 0.05 * strength, 3)
+    exposure = rng.normal(-0.03, 0.1)
+    mixing = np.diag(np.exp(cast + exposure)) @ (saturation * np.eye(3) + (1 - saturation) / 3)
+    return cv2.transform(np.clip(scene, 0, None), mixing).clip(0, 255).astype(np.uint8)
+
+
+def _contrasted(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    gamma = np.exp(rng.normal(0, 0.17 * strength))
+    curve = (np.arange(256) / 255) ** gamma
+    s_curve = curve**2 * (3 - 2 * curve)
+    curve += strength * rng.uniform(-0.1, 1) * (s_curve - curve)
+    return cv2.LUT(pixels, np.rint(255 * curve).astype(np.uint8))
+
+
+def _focused(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Softened, sharpened, or left alone."""
+    chance = rng.random()
+    if chance < 0.3:
+        width, height = size_of(pixels)
+        shrink = rng.uniform(0.5, 1) ** strength
+        return resize(resize(pixels, (int(width * shrink), int(height * shrink))), (width, height))
+    if chance < 0.7:
+        amount = strength * rng.uniform(0.2, 1.1)
+        blurred = cv2.GaussianBlur(pixels, (0, 0), rng.choice([1, 2, 4, 8]))
+        return cv2.addWeighted(pixels, 1 + amount, blurred, -amount, 0)
+    return pixels

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cvi_batch.clinical import NORMAL, Surface
+from cvi_batch.clinical import Concept, Surface
 from cvi_batch.imaging.photo import resize
 from cvi_batch.synthetic.backdrops import cloth
 from cvi_batch.synthetic.hands import draw_hand
@@ -17,11 +17,13 @@ def dress(leg: Scene, people: People, rng: np.random.Generator) -> Scene:
     """Some of a sock, a shoe, a hem and a hand, on a canvas that is wide enough for them."""
     room = leg.shape[0] // 8
     leg = leg.warped(np.array([[1.0, 0, room], [0, 1, room]]), (leg.shape[0] + 2 * room, leg.shape[1] + 2 * room))
-    worst = leg.marks == max(leg.marks.max(), NORMAL + 2)
+    worst = leg.marks == max(leg.marks.max(), Concept.RETICULAR.mark)
     for put_on, chance in ((_sock, 0.25), (_shoe, 0.6), (_hem, 0.7), (_hand, 0.25)):
         if rng.random() < chance and (garment := put_on(leg, people, rng)):
             dressed = leg.under(garment, soft(_without_fringe(garment.surfaces > 0), 1))
-            if (worst & ~dressed.skin).sum() <= MOST_HIDDEN * worst.sum() and dressed.skin.sum() > leg.skin.sum() / 2:
+            shows_the_worst = (worst & ~dressed.skin).sum() <= MOST_HIDDEN * worst.sum()
+            is_mostly_bare = dressed.skin.sum() > leg.skin.sum() / 2
+            if shows_the_worst and is_mostly_bare:
                 leg = dressed
     return leg
 

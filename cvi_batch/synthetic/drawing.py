@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from cvi_batch.clinical import Concept
 from cvi_batch.imaging.canvas import HEIGHT, WIDTH
 from cvi_batch.synthetic.scene import noise
 
-NORMAL, RETICULAR, VARICOSE, PIGMENTATION, ULCER = range(1, 6)
+CALF, ANKLE = (180, 420), (480, 580)  # the rows where veins lie, and those where the skin breaks down
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class DrawnLeg:
 
 
 def draw_leg(band: int, seed: int) -> DrawnLeg:
-    """A leg whose worst finding is concept number `band`."""
+    """A leg whose worst finding has the mark `band`, from 1 to 5, as the CVI data set numbers its folders."""
+    worst = Concept.of_mark(band)
     rng = np.random.default_rng([band, seed])
     y, x = np.indices((HEIGHT, WIDTH), np.float32)
     widths = np.array([105, 92, 72, 84, 74, 48, 42, 56]) * rng.uniform(0.9, 1.1) + rng.normal(0, 3, 8)
@@ -42,21 +44,23 @@ def draw_leg(band: int, seed: int) -> DrawnLeg:
         skin[:] *= 1 + np.clip(amount, 0, 1)[..., None] * (np.array(colour) - 1)
 
     finding = mask
-    centre = WIDTH / 2 + rng.uniform(-20, 20), rng.uniform(*((180, 420) if band <= VARICOSE else (480, 580)))
+    rows = CALF if worst <= Concept.VARICOSE else ANKLE
+    centre = WIDTH / 2 + rng.uniform(-20, 20), rng.uniform(*rows)
     distance = np.hypot(x - centre[0], (y - centre[1]) / 1.6) + 4 * noise(rng, mask.shape, 18)
-    if band == RETICULAR:
+    if worst is Concept.RETICULAR:
         veins = _veins(rng, centre, count=22, length=14, thickness=1)
         tint(0.8 * veins, (0.75, 0.5, 0.75))
         finding = cv2.blur(veins, (31, 31)) > 0.03
-    if band == VARICOSE:
+    if worst is Concept.VARICOSE:
         veins = cv2.GaussianBlur(_veins(rng, centre, count=5, length=40, thickness=8), (0, 0), 2.5)
         tint(0.7 * veins, (0.7, 0.8, 0.95))
         skin *= 1 + 1.3 * np.gradient(veins, axis=1)[..., None]
         finding = cv2.blur(veins, (31, 31)) > 0.08
-    if band >= PIGMENTATION:
-        finding = distance < (reach := rng.uniform(45, 60))
+    if worst >= Concept.PIGMENTATION:
+        reach = rng.uniform(45, 60)
+        finding = distance < reach
         tint(np.clip((reach - distance) / 15, 0, 1) * (0.8 + 0.2 * noise(rng, mask.shape, 5)), (0.6, 0.48, 0.42))
-    if band == ULCER:
+    if worst is Concept.ULCER:
         finding = distance < rng.uniform(26, 36)
         slough = np.clip(noise(rng, mask.shape, 7), 0, 1)[..., None]
         skin[finding] = ((1 - slough) * [165, 35, 40] + slough * [205, 175, 95])[finding]

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cvi_batch.clinical import NORMAL, Surface
+from cvi_batch.clinical import Concept, Surface
 from cvi_batch.imaging.photo import resize
 from cvi_batch.synthetic.backdrops import picture
 from cvi_batch.synthetic.people import People, anyone
@@ -35,7 +35,7 @@ def tattoo(scene: Scene, people: People, rng: np.random.Generator) -> Scene:
     y, x = np.indices(near.shape, np.float32)
     distance = np.hypot(x + window[1].start - spot.centre[0], y + window[0].start - spot.centre[1]) / reach
     inked = near.skin & (distance + 0.12 * noise(rng, near.shape, reach / 3) < 0.85)
-    inked &= soft(near.marks > NORMAL + 1, 5) < 0.05
+    inked &= soft(near.marks > Concept.NORMAL.mark, 5) < 0.05
     passed = _design(rng, people, near.shape, spot.half_width)
     passed = 1 + soft(inked, 1)[..., None] * (passed - 1)
     # Bare skin within a design is part of it, but a wide blank is not.
@@ -44,7 +44,7 @@ def tattoo(scene: Scene, people: People, rng: np.random.Generator) -> Scene:
     changed = scene.copy()
     changed.pixels[window] *= passed
     changed.surfaces[window][inked] = Surface.INK
-    changed.marks[window][inked] = NORMAL + 1
+    changed.marks[window][inked] = Concept.NORMAL.mark
     return changed
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvi_batch.clinical import NORMAL, ULCER, Surface
+from cvi_batch.clinical import UNMARKED, Concept, Surface
 from cvi_batch.synthetic.scene import Scene, depth, log_uniform, moving, noise, soft, spot_on, turning, warp
 
 # The colours of a wound's bed, and how often each is drawn.
@@ -49,8 +49,8 @@ def _wound(scene: Scene, rng: np.random.Generator) -> Scene:
     changed.pixels[window] = skin + opacity[..., None] * (bed - skin)
     # The rim counts as wound, so that a small one still fills half a patch. Nothing is claimed of the skin beside it.
     inside = on_leg & (distance < 1.15)
-    changed.marks[window][distance < 2] = 0
-    changed.marks[window][inside] = ULCER + 1
+    changed.marks[window][distance < 2] = UNMARKED
+    changed.marks[window][inside] = Concept.ULCER.mark
     changed.surfaces[window][inside] = Surface.LEG_SKIN
     return changed
 
@@ -98,8 +98,8 @@ def graft(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
 
     It is left as it was if there is no room for enough of that skin to carry the donor's label.
     """
-    concept = donor.marks.max()
-    worst = (donor.marks == concept) & donor.skin
+    mark = donor.marks.max()
+    worst = (donor.marks == mark) & donor.skin
     spot = spot_on(scene.skin, rng, highest=0.4)
     if not spot or not worst.any():
         return scene
@@ -120,5 +120,5 @@ def graft(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
         return scene
     change = warp(change.astype(np.float32), affine, scene.shape) * soft(scene.skin, 1)[..., None]
     touched = warp(opacity.astype(np.float32), affine, scene.shape) > 0.1
-    marks = np.select([marked, scene.skin & ~touched], [int(concept), NORMAL + 1]).astype(np.uint8)
+    marks = np.select([marked, scene.skin & ~touched], [int(mark), Concept.NORMAL.mark]).astype(np.uint8)
     return Scene(scene.pixels * np.exp(change * rng.uniform(1, 1.3)), scene.surfaces, marks)

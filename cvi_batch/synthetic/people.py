@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from cvi_batch.clinical import NORMAL, Surface
+from cvi_batch.clinical import Concept, Surface
 from cvi_batch.imaging.photo import resize, resize_marks
 from cvi_batch.synthetic.scene import Scene
 
@@ -39,9 +39,8 @@ def part(person: Scene, top: float, bottom: float, height: int) -> Scene:
 
 def enlarged(scene: Scene, height: int) -> Scene:
     size = max(round(scene.shape[1] * height / scene.shape[0]), 1), height
-    return Scene(
-        resize(scene.pixels, size).clip(0, 255), *(resize_marks(m, size) for m in (scene.surfaces, scene.marks))
-    )
+    pixels = resize(scene.pixels, size).clip(0, 255)
+    return Scene(pixels, resize_marks(scene.surfaces, size), resize_marks(scene.marks, size))
 
 
 def bare_legs(people: People, rng: np.random.Generator, height: int) -> Scene | None:
@@ -51,7 +50,7 @@ def bare_legs(people: People, rng: np.random.Generator, height: int) -> Scene | 
     legs = part(person, rng.uniform(0.42, 0.68), rng.uniform(0.92, 1.06), height)
     if legs.skin.mean() < 0.03:
         return None
-    return Scene(legs.pixels, legs.surfaces, legs.skin * np.uint8(NORMAL + 1))
+    return Scene(legs.pixels, legs.surfaces, legs.skin * np.uint8(Concept.NORMAL.mark))
 
 
 def piece(person: Scene, wanted: np.ndarray, rng: np.random.Generator, margin: float = 0) -> Scene | None:

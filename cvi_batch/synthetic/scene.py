@@ -16,7 +16,7 @@ Window = tuple[slice, slice]
 class Scene:
     pixels: np.ndarray  # (height, width, 3) floats from 0 to 255
     surfaces: np.ndarray  # each pixel's `Surface`
-    marks: np.ndarray  # each pixel's concept number, or 0 where it is not known
+    marks: np.ndarray  # each pixel's `Concept.mark`, or UNMARKED where it is not known
 
     @classmethod
     def of(cls, pixels: np.ndarray, surfaces: np.ndarray, marks: np.ndarray | None = None) -> Self:
@@ -51,18 +51,17 @@ class Scene:
 
     def warped(self, affine: np.ndarray, shape: tuple[int, ...]) -> Self:
         """Moved onto a picture of this shape. Whatever it does not reach is black background."""
-        labels = (
-            cv2.warpAffine(layer, affine, shape[::-1], flags=cv2.INTER_NEAREST) for layer in (self.surfaces, self.marks)
-        )
-        return type(self)(warp(self.pixels, affine, shape), *labels)
+        surfaces = cv2.warpAffine(self.surfaces, affine, shape[::-1], flags=cv2.INTER_NEAREST)
+        marks = cv2.warpAffine(self.marks, affine, shape[::-1], flags=cv2.INTER_NEAREST)
+        return type(self)(warp(self.pixels, affine, shape), surfaces, marks)
 
     def under(self, other: Self, opacity: np.ndarray) -> Self:
         """With another scene of the same shape laid over it."""
         pixels = cv2.blendLinear(other.pixels, self.pixels, opacity, 1 - opacity)
         hidden = opacity > 0.5
-        return type(self)(
-            pixels, np.where(hidden, other.surfaces, self.surfaces), np.where(hidden, other.marks, self.marks)
-        )
+        surfaces = np.where(hidden, other.surfaces, self.surfaces)
+        marks = np.where(hidden, other.marks, self.marks)
+        return type(self)(pixels, surfaces, marks)
 
 
 @dataclass(frozen=True)

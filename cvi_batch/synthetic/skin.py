@@ -65,12 +65,13 @@ def dressing(scene: Scene, rng: np.random.Generator) -> Scene:
     is_wrap = rng.random() < 0.6
     slant = rng.normal(0, 0.2 if is_wrap else 0.4)
     bulge = np.sqrt(roundness(scene.leg))
+    # How far down the leg from the dressing's middle, along lines that curve with the leg.
     along = y + slant * x + size * (rng.uniform(0, 0.25) * bulge + 0.03 * noise(rng, shape, size))
     light = 1 - rng.uniform(0.1, 0.45) * (1 - bulge) + rng.uniform(0, 0.04) * noise(rng, shape, size / 2)
     light += rng.uniform(0, 0.04) * noise(rng, shape, 1.5)
     if is_wrap:
         covered = np.abs(along) < size * log_uniform(rng, 1, 8)
-        for overlap in (along, along - 2 * slant * x):
+        for overlap in (along, along - 2 * slant * x):  # the turns of bandage cross, and each casts a shadow
             light -= rng.uniform(0.02, 0.2) * (overlap / (size * rng.uniform(0.25, 1.2)) % 1) ** 5
         wrinkles = cv2.resize(noise(rng, (int(shape[0] * 8 / size), 6), 1), shape[::-1])
         light += rng.uniform(0, 0.05) * wrinkles
@@ -78,8 +79,11 @@ def dressing(scene: Scene, rng: np.random.Generator) -> Scene:
         from_middle = np.maximum(np.abs(along) / rng.uniform(0.8, 1.6), np.abs(x - slant * y)) / size
         from_middle /= rng.uniform(0.5, 1.3)
         covered = from_middle < 1
-        light -= rng.uniform(0, 0.25) * ((from_middle < rng.uniform(0.6, 0.85)) == (rng.random() < 0.5))  # its border
+        shade = rng.uniform(0, 0.25)
+        is_middle = from_middle < rng.uniform(0.6, 0.85)
+        light -= shade * (is_middle if rng.random() < 0.5 else ~is_middle)  # the pad and its tape differ
     covered &= soft(scene.leg, size / 15) > 0.1  # it stands a little proud of the skin
+
     colour = rng.choice(DRESSINGS) * rng.uniform(0.95, 1.05, 3) * rng.uniform(170, 290)
     if rng.random() < 0.3:  # the weave of gauze or net
         thread = 2 * np.pi / max(size * rng.uniform(0.04, 0.12), 2.5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvi_batch.clinical import NORMAL, RETICULAR, VARICOSE
+from cvi_batch.clinical import UNMARKED, Concept
 from cvi_batch.synthetic.scene import Scene, log_uniform, noise, soft, spot_on, strokes
 
 # How much of the skin's red, green and blue a small vein lets through: red, purple or blue.
@@ -24,7 +24,7 @@ def spider_veins(scene: Scene, rng: np.random.Generator) -> Scene:
     flush = soft(lines, spot.half_width / 12)
     tint = np.minimum(lines + flush * rng.uniform(0, 1), 1) * scene.skin
     pixels = scene.pixels * (1 + tint[..., None] * (rng.choice(SPIDER_TINTS) - 1))
-    return _marked(scene, pixels, flush / max(flush.max(), 1e-6), RETICULAR)
+    return _marked(scene, pixels, flush / max(flush.max(), 1e-6), Concept.RETICULAR)
 
 
 def varicose_veins(scene: Scene, rng: np.random.Generator) -> Scene:
@@ -44,7 +44,7 @@ def varicose_veins(scene: Scene, rng: np.random.Generator) -> Scene:
     down, across = np.gradient(height * thickness)
     light = 1 + rng.uniform(0.16, 0.42) * (np.cos(lamp) * across + np.sin(lamp) * down)
     tint = 1 + (height * rng.uniform(0, 1) ** 2)[..., None] * (DEEP_TINT - 1)
-    return _marked(scene, scene.pixels * light[..., None] * tint, 1.5 * soft(height, thickness), VARICOSE)
+    return _marked(scene, scene.pixels * light[..., None] * tint, 1.5 * soft(height, thickness), Concept.VARICOSE)
 
 
 def _meander(
@@ -55,8 +55,8 @@ def _meander(
     return start + np.cumsum(step * np.c_[np.cos(angles), np.sin(angles)], axis=0)
 
 
-def _marked(scene: Scene, pixels: np.ndarray, density: np.ndarray, concept: int) -> Scene:
+def _marked(scene: Scene, pixels: np.ndarray, density: np.ndarray, concept: Concept) -> Scene:
     """Where the veins are sparse, the skin is no longer known to be normal. A worse mark stays."""
-    marks = np.where((density > 0.05) & (scene.marks == NORMAL + 1), 0, scene.marks)
-    marks[(density > 0.3) & scene.skin & (marks <= concept)] = concept + 1
+    marks = np.where((density > 0.05) & (scene.marks == Concept.NORMAL.mark), UNMARKED, scene.marks)
+    marks[(density > 0.3) & scene.skin & (marks < concept.mark)] = concept.mark
     return Scene(pixels.astype(np.float32), scene.surfaces, marks)

@@ -2,51 +2,63 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from cvi_batch.cluster.fanout import Batch, batches_of, fan_out
-from cvi_batch.cluster.progress import tracked
+from cvi_batch.clinical import patient_key
+from cvi_batch.cluster.bags import Bag, batches_of
+from cvi_batch.cluster.fan_out import fan_out
 from cvi_batch.cluster.runners import Runner
 from cvi_batch.errors import InputError
-from cvi_batch.learning.arrays import Arrays
 from cvi_batch.learning.threads import one_thread
-from cvi_batch.methods.base import FIT, Method
-from cvi_batch.sources.items import Item, digest
-from cvi_batch.sources.reading import Reader, content_hash
+from cvi_batch.methods.abilities import EncoderPlan, encoder_plan
+from cvi_batch.methods.base import Method
+from cvi_batch.sources.items import Item
+from cvi_batch.sources.reading import Reading, Upload, content_hash, decode, read
+from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.model import load_model
 
-Encoder = tuple[Arrays, list[str]]  # with the pixel hashes of this source's photos that it saw
+BATCH_SIZE = 8
+
+
+class Encoder(NamedTuple):
+    fitted: Any
+    seen: list[str]  # the `content` of this source's photos that it was fitted on
+
+
+class Example(NamedTuple):
+    content: str
+    lesson: Any
 
 
 def borrowed_encoder(method: Method) -> Encoder | None:
-    if method.encoder_source in (None, FIT):
+    plan = encoder_plan(method)
+    if not (plan and plan.lender):
         return None
-    lender = load_model(str(method.encoder_source)).method
-    if lender.name != method.name or not lender.encoder:
-        raise InputError(f"The model {method.encoder_source} has no encoder for {method.name}.")
-    return lender.encoder, []
+    lender = load_model(plan.lender).method
+    if lender.name != method.name or not lender.equipment.encoder:
+        raise InputError(f"The model {plan.lender} has no encoder for {method.name}.")
+    return Encoder(lender.equipment.encoder, seen=[])
 
 
-def fitted_encoder(runner: Runner, reader: Reader, items: Sequence[Item]) -> Encoder:
-    if share := reader.method.encoder_share:
-        items = [item for item in items if digest(item.patient.casefold() or item.image) % 1000 < 1000 * share]
-    batches = batches_of(items, 8)
-    found = tracked(fan_out(runner, Examples(reader), batches, reader.blame), batches, "Preparing the encoder")
-    examples = dict(sorted((pair for pairs in found for pair in pairs), key=lambda pair: pair[0]))
-    with nullcontext() if share else one_thread():  # a network needs every core
-        return reader.method.fit_encoder(list(examples.values())), list(examples)
+def fitted_encoder(plan: EncoderPlan, runner: Runner, run: Reading, items: Sequence[Item]) -> Encoder:
+    if share := plan.patient_share:
+        items = [item for item in items if digest(patient_key(item.patient) or item.image) % 1000 < 1000 * share]
+    found = fan_out(runner, gather_examples, run, batches_of(items, BATCH_SIZE), "Preparing the encoder", run.blame)
+    lessons = dict(sorted(found, key=lambda example: example.content))  # once each, in an order that never changes
+    is_fine_tuning = bool(share)  # which needs every core
+    with nullcontext() if is_fine_tuning else one_thread():
+        return Encoder(plan.fit(list(lessons.values())), seen=list(lessons))
 
 
-@dataclass(frozen=True)
-class Examples:
-    reader: Reader
+def gather_examples(photos: Bag) -> Bag:
+    """A bad photo is passed over here. Extraction will give it its row."""
+    return photos.map(read).map(decode).map(example_of).filter(bool)
 
-    def __call__(self, batch: Batch[Item]) -> list[tuple[str, Any]]:
-        """A bad photo is passed over here. Extraction will give it its row."""
-        found = (self._example(item) for item in batch.items)
-        return [pair for pair in found if pair and pair[1] is not None]
 
-    def _example(self, item: Item) -> tuple[str, Any] | None:
-        example = self.reader.method.encoder_example
-        return self.reader.attempt(item, lambda photo: (content_hash(photo), example(photo, item.label))).value
+def example_of(upload: Upload[Reading]) -> Example | None:
+    plan = encoder_plan(upload.run.method)
+    if plan and upload.photo:
+        with upload.working():
+            lesson = plan.example(upload.photo, upload.item.label)
+            return None if lesson is None else Example(content_hash(upload.photo), lesson)
+    return None

@@ -6,7 +6,6 @@ from typing import Any
 
 from cvi_batch.errors import InputError
 from cvi_batch.learning.threads import one_thread
-from cvi_batch.methods.base import UNLABELLED
 from cvi_batch.storage import files
 from cvi_batch.storage.model import Model, save_model
 from cvi_batch.storage.samples import prepare
@@ -24,16 +23,36 @@ def train(
     seed: int = 0,
     figures: Mapping[str, Any] | None = None,
 ) -> Model:
-    """Fit the store's method on all of its photos. `figures`, from `evaluate`, are kept in the model file."""
+    """Fit the store's method on all of its photos.
+
+    Parameters
+    ----------
+    store
+        A feature store made by `extract`.
+    out
+        The model file to write.
+    settings
+        Any of the method's settings that do not shape the stored features.
+    seed
+        Fixes every random choice.
+    figures
+        Figures from `evaluate`, to keep in the model file.
+
+    Examples
+    --------
+    >>> model = cvi_batch.train("features.zarr", "linear.safetensors", settings={"concept_kernel": "linear"})
+    >>> model.classes, model.trained_on["images"]
+    (('mild', 'moderate', 'severe'), 20)
+    """
     url = files.url_of(out)
     if files.kind(url) == "directory":
         raise InputError(f"{url} is a folder. Name a file for the model.")
     method, samples = prepare(Store(files.url_of(store)), settings)
-    photos = samples[samples.views == 0]
-    labelled = photos[photos.labels != UNLABELLED]
+    photos = samples.photos()
+    labelled = photos.labelled()
     log.info("Training %s on %d labelled photos.", method.name, len(labelled))
     with one_thread():
-        arrays = method.fit(samples, seed)
+        fitted = method.fit(samples, seed)
     trained_on = {
         "images": len(labelled),
         "groups": len(set(labelled.groups)),
@@ -42,6 +61,6 @@ def train(
         "views": len(samples) - len(photos),
         "seed": seed,
     }
-    model = save_model(Model(method, samples.classes, arrays, trained_on, dict(figures or {})), url)
+    model = save_model(Model(method, samples.classes, fitted, trained_on, dict(figures or {})), url)
     log.info("Wrote the model %s to %s.", model.model_id, url)
     return model

@@ -6,10 +6,10 @@ tells a small wound or faint pigmentation from a shadow or a knot of veins.
 
 import numpy as np
 
-from cvi_batch.clinical import PIGMENTATION
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.clinical import Concept
 from cvi_batch.learning.calibration import platt_scaled
 from cvi_batch.learning.standardising import Standardiser
+from cvi_batch.methods.deep_semantic.ordinal import Cascade
 
 SUSPECTS = 12  # a patch's weight falls by a factor of e for every so many that show more damage
 PENALTY = 1.5  # of the ridge regression, for each feature
@@ -17,7 +17,7 @@ PENALTY = 1.5  # of the ridge regression, for each feature
 
 def of_suspects(inputs: np.ndarray, concepts: np.ndarray) -> np.ndarray:
     """The weighted mean features of the patches that show most skin damage. The last input, position, is left out."""
-    order = np.argsort(-concepts[:, PIGMENTATION:].sum(1), kind="stable")
+    order = np.argsort(-concepts[:, Concept.PIGMENTATION :].sum(1), kind="stable")
     weights = np.exp(-np.arange(len(order), dtype=np.float32) / SUSPECTS)
     return weights @ inputs[order, :-1].astype(np.float32) / weights.sum()
 
@@ -27,8 +27,9 @@ def fit_odds(x: np.ndarray, severe: np.ndarray, folds: np.ndarray) -> tuple[np.n
     from sklearn.linear_model import Ridge
     from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-    standardiser, ridge = Standardiser.of(x), Ridge(alpha=PENALTY * x.shape[1])
+    standardiser = Standardiser.of(x)
     z = standardiser(x)
+    ridge = Ridge(alpha=PENALTY * x.shape[1])
     held_out = cross_val_predict(ridge, z, severe, cv=PredefinedSplit(folds))
     ridge.fit(z, severe)
     weights, bias = standardiser.folded(ridge.coef_[:, None], ridge.intercept_)
@@ -36,13 +37,13 @@ def fit_odds(x: np.ndarray, severe: np.ndarray, folds: np.ndarray) -> tuple[np.n
     return platt_scaled(weights[:, 0], bias[0], held_out, severe, c=10)
 
 
-def blended(cascade: Arrays, x: np.ndarray, severe: np.ndarray, folds: np.ndarray, share: float) -> Arrays:
+def blended(cascade: Cascade, x: np.ndarray, severe: np.ndarray, folds: np.ndarray, share: float) -> Cascade:
     """The cascade with these features after its own, and `share` of its last stage's log odds taken from them."""
-    weights = np.vstack([cascade["weights"], np.zeros((x.shape[1], len(cascade["bias"])))])
-    bias = cascade["bias"].copy()
+    weights = np.vstack([cascade.weights, np.zeros((x.shape[1], len(cascade.bias)))])
+    bias = cascade.bias.copy()
     if 0 < severe.sum() < len(severe) and len(set(folds)) > 1:
         own_weights, own_bias = fit_odds(x, severe, folds)
         weights[:, -1] *= 1 - share
         weights[-x.shape[1] :, -1] = share * own_weights
         bias[-1] += share * (own_bias - bias[-1])
-    return {"weights": weights, "bias": bias}
+    return Cascade(weights, bias)

@@ -1,22 +1,27 @@
 """The half of `deep-semantic` that sees no label: the settings that shape a store, and how a photo is described."""
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from cvi_batch.clinical import CONCEPTS, LegThresholds
-from cvi_batch.features.backbone import PATCH, Backbone
-from cvi_batch.features.weights import load_backbone, read_weights
+from cvi_batch.clinical import CONCEPTS
+from cvi_batch.features.backbone import PATCH
 from cvi_batch.imaging.leg import exact_mask
 from cvi_batch.imaging.photo import Annotation, Photo, resize, resize_marks
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.methods.base import FIT, Description, Layout, Method, OneOrMore, View
-from cvi_batch.methods.deep_semantic import columns, finder_training, seeing
+from cvi_batch.methods.abilities import View
+from cvi_batch.methods.base import Method, OneOrMore
+from cvi_batch.methods.deep_semantic import columns, seeing
+from cvi_batch.methods.deep_semantic.columns import Facts, Look, Patches
 from cvi_batch.methods.deep_semantic.finder import Finder, Found
+from cvi_batch.methods.deep_semantic.finder_training import FinderPlan
 from cvi_batch.methods.deep_semantic.frame import Frame, Framing, frame, whole_frame
+from cvi_batch.methods.deep_semantic.seeing import Sight, Table
 from cvi_batch.methods.deep_semantic.views import leg_views
+from cvi_batch.methods.description import Description, Layout
+from cvi_batch.methods.equipment import Equipment
+from cvi_batch.methods.thresholds import LegThresholds
 from cvi_batch.synthetic.scene import Scene
 
 MOST_PATCHES = 500  # in one look
@@ -58,8 +63,8 @@ class Describer(Method):
 
     @property
     def layout(self) -> Layout:
-        names = columns.names(self.blocks, self.surfaces, self.look_count > 1)
-        return Layout(self.scales, MOST_PATCHES * self.look_count, names, "float16")
+        names = columns.feature_names(self.blocks, self.surfaces, self.look_count > 1)
+        return Layout(self.scales, MOST_PATCHES * self.look_count, names, "float16", columns.fact_names(self.surfaces))
 
     @property
     def framing(self) -> Framing:
@@ -73,81 +78,85 @@ class Describer(Method):
     def view_count(self) -> int:
         return self.views if self.legs else 0
 
-    @property
-    def composes_scenes(self) -> bool:
-        return self.view_count > 0 or self.encoder_source == FIT
+    def network_found(self) -> Equipment:
+        return self.equipment.with_backbone_found()
 
-    @property
-    def encoder_source(self) -> str | None:
-        return self.finder if self.legs else None
-
-    def check_ready(self) -> None:
-        self.runtime.check_device()
-        read_weights(self.runtime.backbone)
-
-    def _backbone(self) -> Backbone:
-        return load_backbone(self.runtime.backbone, self.runtime.device)
-
-    def encoder_example(self, photo: Photo, label: str) -> finder_training.Examples | None:
-        if (mask := exact_mask(photo)) is None:
+    def encoder_plan(self) -> FinderPlan | None:
+        if not self.legs:
             return None
-        return finder_training.examples(
-            self._backbone(), photo.pixels, mask, self._people, self.framing, self.finder_scenes
-        )
-
-    def fit_encoder(self, examples: Sequence[Any]) -> Arrays:
-        return finder_training.fit_finder(examples)
+        lender = None if self.finder == "fit" else self.finder
+        return FinderPlan(lender, self.equipment, self.framing, self.finder_scenes)
 
     def make_views(self, photo: Photo, annotation: Annotation | None, label: str, seed: int) -> Iterator[View]:
-        exact = exact_mask(photo)
-        mask = resize(self.locate(photo).mask, photo.size) > 0.5 if exact is None else exact
-        leg = Scene.of(photo.pixels, mask, resize_marks(annotation.merged(), photo.size) if annotation else None)
-        return leg_views(leg, label, exact is not None, self._people, self.view_count, seed)
+        mask = exact_mask(photo)
+        is_cut_out = mask is not None
+        if mask is None:
+            mask = resize(self.locate(photo).mask, photo.size) > 0.5
+        marks = resize_marks(annotation.merged(), photo.size) if annotation else None
+        leg = Scene.of(photo.pixels, mask, marks)
+        return leg_views(leg, label, is_cut_out, self.equipment.people, self.view_count, seed)
 
     def locate(self, photo: Photo) -> Found:
         """Where the legs are. Raises `Rejected` if there is none."""
-        return seeing.locate(photo, Finder.of(self.encoder, photo.pixels), self._backbone(), self.thresholds)
+        return seeing.locate(photo, self._finder_for(photo), self.equipment.backbone(), self.thresholds)
+
+    def _finder_for(self, photo: Photo) -> Finder:
+        finder: Finder = self.equipment.encoder
+        return finder.unacquainted_with(photo.pixels)
 
     def describe(self, photo: Photo) -> Description:
         return seeing.described(list(self._take_looks(photo)), self.layout)
 
-    def _take_looks(self, photo: Photo) -> Iterator[list[seeing.Table]]:
-        """For each look in turn, the patches of each scale. A training view gets one look."""
+    def _take_looks(self, photo: Photo) -> Iterator[Sight]:
+        """One at a time, so that the second costs nothing unless it is asked for. A training view gets one."""
         if not self.legs:
-            yield [self._look_at_whole(photo, scale) for scale in self.scales]
+            yield self._look_at_whole(photo)
             return
-        finder = Finder.of(self.encoder, photo.pixels)
-        found = seeing.locate(photo, finder, self._backbone(), self.thresholds)
-        is_checked = photo.composed  # a training view is used however poor it is
+        found = self.locate(photo)
         for look in range(1 if photo.composed else self.look_count):
-            tables = []
-            for scale in (PATCH,) if self.merge_scales else self.scales:
-                framed = frame(photo.pixels, found.mask, self.framing, PATCH / scale, second=look > 0)
-                patches = self._patches(photo, found, framed, finder if self.surfaces else None)
-                if not is_checked:
-                    seeing.check_quality(photo, found, framed, patches)
-                    is_checked = True
-                features = patches.table(self.layout.features, look)
-                factors = [size // PATCH for size in self.scales] if self.merge_scales else [1]
-                tables += [seeing.merged(framed, features, factor) for factor in factors]
-            yield tables
+            yield self._look_at_legs(photo, found, look)
 
-    def _look_at_whole(self, photo: Photo, scale: int) -> seeing.Table:
-        framed = whole_frame(photo.pixels, PATCH, PATCH / scale)
-        patches = self._patches(photo, Found(np.ones((1, 1), np.float32)), framed, finder=None)
-        return framed.boxes, patches.table(self.layout.features, look=0)
+    def _look_at_legs(self, photo: Photo, found: Found, look: int) -> Sight:
+        if self.merge_scales:
+            framed, features, facts = self._pass_over_legs(photo, found, look, PATCH)
+            return Sight([seeing.merged(framed, features, scale // PATCH) for scale in self.scales], facts)
+        passes = [self._pass_over_legs(photo, found, look, scale) for scale in self.scales]
+        _, _, facts = passes[0]
+        return Sight([Table(framed.boxes, features) for framed, features, _ in passes], facts)
 
-    def _patches(self, photo: Photo, found: Found, framed: Frame, finder: Finder | None) -> columns.Patches:
+    def _pass_over_legs(self, photo: Photo, found: Found, look: int, scale: int) -> tuple[Frame, np.ndarray, Facts]:
+        """The frame at one scale, its patches' features, and the facts. The first pass rejects a poor photo."""
+        framed = frame(photo.pixels, found.mask, self.framing, PATCH / scale, second=look > 0)
+        patches, facts = self._patches(photo, found, framed, self._finder_for(photo) if self.surfaces else None)
+        is_first_pass = look == 0 and scale <= self.scales[0]
+        if is_first_pass and not photo.composed:  # a training view is used however poor it is
+            seeing.check_quality(photo, found, framed, patches)
+        return framed, patches.to_features(self.layout.features, look), facts
+
+    def _look_at_whole(self, photo: Photo) -> Sight:
+        everything = Found(mask=np.ones((1, 1), np.float32))
+        tables, facts_by_scale = [], []
+        for scale in self.scales:
+            framed = whole_frame(photo.pixels, PATCH, PATCH / scale)
+            patches, facts = self._patches(photo, everything, framed, finder=None)
+            tables.append(Table(framed.boxes, patches.to_features(self.layout.features, look=0)))
+            facts_by_scale.append(facts)
+        return Sight(tables, facts_by_scale[0])
+
+    def _patches(self, photo: Photo, found: Found, framed: Frame, finder: Finder | None) -> tuple[Patches, Facts]:
         """One pass of the backbone gives the features and, with a finder that can tell them, the surfaces."""
         surface_blocks = finder.patch_blocks if finder else ()
-        tokens = seeing.run_backbone(framed, self._backbone(), sorted({*self.blocks, *surface_blocks}))
+        tokens = seeing.run_backbone(framed, self.equipment.backbone(), sorted({*self.blocks, *surface_blocks}))
         surfaces = None
         if finder and surface_blocks:
             surfaces = finder.patch_surfaces(np.hstack([tokens[block] for block in surface_blocks]))
         return seeing.patches_of(photo, found, framed, np.hstack([tokens[block] for block in self.blocks]), surfaces)
 
-    def looks(self, description: Description) -> list[columns.Look]:
+    def looks(self, description: Description) -> list[Look]:
         return columns.looks(description, self.layout)
+
+    def facts(self, description: Description) -> Facts:
+        return Facts.of(description, self.layout, self.looks(description)[0])
 
     def embed(self, description: Description) -> np.ndarray:
         """The mean and the spread of the subject's tokens."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvi_batch.clinical import CONCEPTS, ULCER
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.methods.base import Layout
-from cvi_batch.methods.deep_semantic import appearance, patch_concepts, pooled_concepts
-from cvi_batch.methods.deep_semantic.columns import Look
+from cvi_batch.clinical import Concept
+from cvi_batch.methods.deep_semantic import appearance, pooled_concepts
+from cvi_batch.methods.deep_semantic.columns import Look, finest
+from cvi_batch.methods.deep_semantic.patch_concepts import ConceptModel
+from cvi_batch.methods.description import Layout
 
 
 @dataclass(frozen=True)
@@ -20,28 +20,27 @@ class Evidence:
 
     def ulcer(self, patches: int) -> float:
         """The mean probability of ulcer in so many of the strongest patches."""
-        return float(np.sort(self.maps[0][:, ULCER])[-patches:].mean())
+        return float(np.sort(self.maps[0][:, Concept.ULCER])[-patches:].mean())
 
     def concepts(self, layout: Layout) -> np.ndarray:
         """The maps as one (scale, patch, concept) array, with 0 for every patch that is more likely not leg skin."""
-        concepts = np.zeros((len(layout.scales), layout.patches, len(CONCEPTS)), np.float32)
+        concepts = np.zeros((len(layout.scales), layout.patches, len(Concept)), np.float32)
         for scale, found in enumerate(self.maps):
             concepts[scale, : len(found)] = found * (found.sum(1, keepdims=True) > 0.5)
         return concepts
 
 
-def evidence(arrays: Arrays, look: Look, centring: float, member: str | None = None) -> Evidence:
-    """`member` names one concept network, not all."""
+def evidence(models: dict[int, ConceptModel], look: Look, centring: float, unseen_fold: int | None = None) -> Evidence:
+    """`models` are by scale. A training photo gives its fold, so that it is judged by a network that never saw it."""
     pooled, maps = [], []
     for scale, patches in look.items():
-        model = arrays[str(scale)]
-        members = [member] if member else sorted(model["members"])
-        strict, lenient = patch_concepts.concept_maps(model, patches.centred(centring), members)
-        gates = map(patches.hand_made, ("brightness_near", "redness_near", "position_y"))
-        pooled.append(pooled_concepts.pool(strict * patches.leg_skin[:, None], *gates))
+        strict, lenient = models[scale].maps(patches.centred(centring), unseen_fold)
+        counts = patches.leg_skin[:, None]
+        brightness, redness, height = map(patches.hand_made, ("brightness_near", "redness_near", "position_y"))
+        pooled.append(pooled_concepts.pool(strict * counts, brightness, redness, height))
         # An ulcer need not resemble the known ones to be worth a look.
-        maps.append(lenient[:, : patch_concepts.BACKGROUND] * patches.leg_skin[:, None])
-    return Evidence(np.concatenate(pooled), maps, appearance.of_suspects(look[min(look)].inputs, maps[0]))
+        maps.append(lenient[:, : len(Concept)] * counts)
+    return Evidence(np.concatenate(pooled), maps, appearance.of_suspects(finest(look).inputs, maps[0]))
 
 
 def together(looks: Sequence[Evidence]) -> Evidence:

@@ -120,9 +120,8 @@ def whole_frame(pixels: np.ndarray, cell: int, scale: float) -> Frame:
     """All of a picture, as it stands."""
     columns, rows = cells_for(pixels.shape, 256 * scale**2)
     boxes = Grid(columns, rows, 1).boxes / np.tile([columns, rows], 2)
-    return Frame(
-        resize(pixels, (columns * cell, rows * cell)), np.ones((rows, columns), bool), np.ones(len(boxes)), boxes
-    )
+    framed = resize(pixels, (columns * cell, rows * cell))
+    return Frame(framed, wanted=np.ones((rows, columns), bool), share=np.ones(len(boxes)), boxes=boxes)
 
 
 def cells_for(shape: tuple[int, ...], count: float) -> tuple[int, int]:
@@ -141,8 +140,9 @@ def _axes(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
     gradients = np.stack([cv2.Sobel(smooth, cv2.CV_64F, *order).ravel() for order in ((1, 0), (0, 1))])
     axes = np.linalg.eigh(gradients @ gradients.T + np.diag([1e-3, 0]))[1].T[::-1]
     across, down = ((points - points.mean(0)) @ axes.T).T
-    flip = 1 if (down**3).sum() >= 0 else -1
-    return axes * [[1 if (across * down**2).sum() >= 0 else -1], [flip]]
+    lean = 1 if (across * down**2).sum() >= 0 else -1
+    thin_end = 1 if (down**3).sum() >= 0 else -1
+    return axes * [[lean], [thin_end]]
 
 
 def _sample(picture: np.ndarray, affine: np.ndarray, size: np.ndarray, times: int, border: int) -> np.ndarray:

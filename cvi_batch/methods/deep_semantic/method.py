@@ -1,32 +1,55 @@
 """The half of `deep-semantic` that learns from labels: concepts for each patch, then a grade for the photo."""
 
 import logging
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from pydantic import Field
 
-from cvi_batch.clinical import SEVERITIES, UNFAMILIAR
+from cvi_batch.clinical import SEVERITIES, UNMARKED, Reason
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.features.backbone import WIDTH
 from cvi_batch.imaging.photo import Photo
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.classifier import Classifier, probabilities
-from cvi_batch.learning.novelty import fit_novelty, novelty
+from cvi_batch.learning.classifier import Classifier, FittedClassifier
+from cvi_batch.learning.fitted import Inline
+from cvi_batch.learning.novelty import Novelty, fit_novelty
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Svm
 from cvi_batch.methods import cvi
-from cvi_batch.methods.base import UNLABELLED, Description, Prediction, Samples
-from cvi_batch.methods.deep_semantic import appearance, patch_concepts, pooled_concepts, seeing, triage
-from cvi_batch.methods.deep_semantic.columns import HAND_MADE, Facts, facts_of
+from cvi_batch.methods.base import Prediction, plain_prediction
+from cvi_batch.methods.deep_semantic import appearance, pooled_concepts, seeing, triage
+from cvi_batch.methods.deep_semantic.columns import HAND_MADE, Facts
 from cvi_batch.methods.deep_semantic.describer import Describer
 from cvi_batch.methods.deep_semantic.evidence import Evidence, evidence, together
-from cvi_batch.methods.deep_semantic.ordinal import cascade_probabilities
+from cvi_batch.methods.deep_semantic.ordinal import Cascade
+from cvi_batch.methods.deep_semantic.patch_concepts import ConceptModel, fit_concepts
+from cvi_batch.methods.deep_semantic.training_patches import TrainingPatches
+from cvi_batch.methods.description import Description
+from cvi_batch.methods.samples import Samples
 
 CAUTION = 0.5  # log odds given to severe, since missing it is the worse mistake
 TRUST_IN_VEINS = 0.7  # scales the log odds of moderate, which are too sure on photos from other cameras
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FittedOnConcepts:
+    severity: Cascade
+    bands: FittedClassifier
+    concepts: Inline[dict[int, ConceptModel]]  # by scale
+
+
+@dataclass(frozen=True)
+class FittedOnTokens:
+    """Without patch labels."""
+
+    pooled: FittedClassifier
+    novelty: Novelty
+
+
+Fitted = FittedOnConcepts | FittedOnTokens
 
 
 class DeepSemantic(Describer):
@@ -54,118 +77,123 @@ class DeepSemantic(Describer):
         log.warning("With no patch labels of CVI severities, the SVM works on pooled tokens in place of concepts.")
         return self.model_copy(update={"patch_labels": False})
 
-    def fit(self, samples: Samples, seed: int) -> Arrays:
-        originals = samples.views == 0
-        assigned = assign_folds(samples.labels[originals], samples.groups[originals], 4, seed)
-        fold_of = dict(zip(samples.groups[originals], assigned, strict=True))
-        folds = np.array([fold_of[group] for group in samples.groups])
-        labelled = samples.labels != UNLABELLED
+    def fit(self, samples: Samples, seed: int) -> Fitted:
+        folds = _folds_of_photos(samples, seed)
+        labelled, labelled_folds = samples.labelled(), folds[samples.is_labelled]
         if not self.patch_labels:
-            x = np.array([self.embed(description) for description, _ in samples[labelled]])
-            classifier = Classifier(Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True)
-            arrays = {"pooled": classifier.fit(x, samples.labels[labelled], folds[labelled], seed)[0]}
-            return arrays | {"novelty": fit_novelty(x[:, :WIDTH], folds[labelled], shrinkage=1)}
-        arrays = self._fit_concepts(samples, folds, seed)
-        return arrays | self._fit_grades(arrays, samples[labelled], folds[labelled], seed)
+            return self._fit_on_tokens(labelled, labelled_folds, seed)
+        return self._fit_grades(self._fit_concepts(samples, folds, seed), labelled, labelled_folds, seed)
 
-    def _fit_grades(self, concepts: Arrays, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:
+    def _fit_on_tokens(self, samples: Samples, folds: np.ndarray, seed: int) -> FittedOnTokens:
+        x = np.array([self.embed(description) for description in samples.descriptions()])
+        classifier = Classifier(Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True)
+        return FittedOnTokens(
+            classifier.fit(x, samples.labels, folds, seed), fit_novelty(x[:, :WIDTH], folds, shrinkage=1)
+        )
+
+    def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> dict[int, ConceptModel]:
+        if len(set(folds)) < 2:
+            raise InputError("Training needs photos of several patients.")
+        rng = np.random.default_rng(seed)
+        inputs = WIDTH * len(self.blocks) + len(HAND_MADE)
+        gathered: dict[int, TrainingPatches] = {scale: TrainingPatches(len(samples), inputs) for scale in self.scales}
+        for (description, marks), label, fold in zip(samples, samples.label_names(), folds, strict=True):
+            worst = cvi.worst(marks, label)
+            for (scale, patches), own_marks in zip(self.looks(description)[0].items(), marks, strict=True):
+                in_look = own_marks[: len(patches.inputs)]
+                gathered[scale].add(patches.centred(self.centring), in_look, patches.leg_share, worst, fold, rng)
+        keep = 0.9 if self.selection else 1
+        # Each scale's patches are let go as soon as it is fitted.
+        return {scale: fit_concepts(*gathered.pop(scale).arrays(), keep, seed) for scale in self.scales}
+
+    def _fit_grades(
+        self, concepts: dict[int, ConceptModel], samples: Samples, folds: np.ndarray, seed: int
+    ) -> FittedOnConcepts:
         """From concept maps as rough as a new photo's: each is drawn by the network that did not see it."""
-        pooled, suspects, worst = [], [], []
-        for fold, label, (description, marks) in zip(folds, samples.labels, samples, strict=True):
-            seen = evidence(concepts, self.looks(description)[0], self.centring, None if samples.leaky else str(fold))
+        pooled, suspects, worst_marks = [], [], []
+        labels = samples.label_names()
+        for (description, marks), label, fold in zip(samples, labels, folds, strict=True):
+            seen = evidence(concepts, self.looks(description)[0], self.centring, None if samples.leaky else fold)
             pooled.append(seen.pooled)
             suspects.append(seen.appearance)
-            worst.append(cvi.worst(marks, samples.classes[label]) + 1 if marks.any() else 0)
-        x, y = np.array(pooled), np.array([SEVERITIES.index(samples.classes[k]) for k in samples.labels])
+            worst_marks.append(cvi.worst(marks, label).mark if marks.any() else UNMARKED)
+        x = np.array(pooled)
+        y = np.array([SEVERITIES.index(label) for label in labels])
         severity = pooled_concepts.fit_severity(x, y, folds, 0.8 if self.selection else 1, self.c, self.svm)
         if self.appearance:
             is_severe = y == SEVERITIES.index("severe")
             severity = appearance.blended(severity, np.array(suspects), is_severe, folds, self.appearance)
-        severity["bias"] += (-self.view_bias * np.mean(samples.views > 0), CAUTION)
-        severity["weights"][:, 0] *= TRUST_IN_VEINS
-        severity["bias"][0] *= TRUST_IN_VEINS
-        return {"severity": severity, "bands": cvi.fit_bands(x, np.array(worst), folds, seed)}
+        # For each stage: moderate against mild, then severe against both.
+        shift = np.array([-self.view_bias * samples.is_view.mean(), CAUTION])
+        trust = np.array([TRUST_IN_VEINS, 1])
+        severity = Cascade(severity.weights * trust, (severity.bias + shift) * trust)
+        return FittedOnConcepts(severity, cvi.fit_bands(x, np.array(worst_marks), folds, seed), concepts)
 
-    def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> Arrays:
-        rng = np.random.default_rng(seed)
-        share = min(1, patch_concepts.MOST_PATCHES / 55 / len(samples))
-        width = WIDTH * len(self.blocks) + len(HAND_MADE)
-        most = patch_concepts.most_per_photo(share) * len(samples)
-        # Filled in place, since joining pieces would hold them twice. Unfilled pages take no memory.
-        tables = [np.empty((most, width), np.float16) for _ in self.scales]
-        labels: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in self.scales]
-        filled = [0] * len(self.scales)
-        for fold, label, (description, marks) in zip(folds, samples.labels, samples, strict=True):
-            worst = cvi.worst(marks, None if label == UNLABELLED else samples.classes[label])
-            for scale, patches in enumerate(self.looks(description)[0].values()):
-                marked = marks[scale, : len(patches.inputs)]
-                rows, allowed = patch_concepts.training_patches(marked, patches.leg_share, worst, share, rng)
-                tables[scale][filled[scale] : filled[scale] + len(rows)] = patches.centred(self.centring)[rows]
-                labels[scale].append((allowed, np.full(len(rows), fold)))
-                filled[scale] += len(rows)
-        if len(set(folds)) < 2:
-            raise InputError("Training needs photos of several patients.")
-        arrays, keep = {}, 0.9 if self.selection else 1
-        for size, count, pieces in zip(self.scales, filled, labels, strict=True):
-            allowed, patch_folds = map(np.concatenate, zip(*pieces, strict=True))
-            x, tokens = tables.pop(0)[:count], WIDTH * len(self.blocks)
-            arrays[str(size)] = patch_concepts.fit_concepts(x, allowed, patch_folds, tokens, keep, seed)
-        return arrays
-
-    def grade(self, arrays: Arrays, photo: Photo, classes: tuple[str, ...]) -> tuple[Description, Prediction]:
+    def grade(self, fitted: Fitted, photo: Photo, classes: tuple[str, ...]) -> tuple[Description, Prediction]:
         """The second look is taken only if `predict` would use it."""
-        taking = self._take_looks(photo)
-        tables = [next(taking)]
-        description = seeing.described(tables, self.layout)
-        if not self.patch_labels:
-            return description, self._predict_from_tokens(arrays, description, classes)
-        (first,) = self.looks(description)
-        seen = [evidence(arrays, first, self.centring)]
-        if self._is_unsettled(arrays, seen[0]):
-            description = seeing.described([*tables, *taking], self.layout)
-            seen += [evidence(arrays, look, self.centring) for look in self.looks(description)[1:]]
-        return description, self._conclude(arrays, seen, facts_of(first), classes)
+        sights = self._take_looks(photo)
+        first_sight = next(sights)
+        description = seeing.described([first_sight], self.layout)
+        if isinstance(fitted, FittedOnTokens):
+            return description, self._predict_from_tokens(fitted, description, classes)
+        seen = [evidence(fitted.concepts, self.looks(description)[0], self.centring)]
+        if self._is_unsettled(fitted, seen[0]):
+            description = seeing.described([first_sight, *sights], self.layout)
+            seen += [evidence(fitted.concepts, look, self.centring) for look in self.looks(description)[1:]]
+        return description, self._conclude(fitted, seen, self.facts(description), classes)
 
-    def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
-        if not self.patch_labels:
-            return self._predict_from_tokens(arrays, description, classes)
-        looks = self.looks(description)
-        seen = [evidence(arrays, look, self.centring) for look in looks]
-        return self._conclude(arrays, seen, facts_of(looks[0]), classes)
+    def predict(self, fitted: Fitted, description: Description, classes: tuple[str, ...]) -> Prediction:
+        if isinstance(fitted, FittedOnTokens):
+            return self._predict_from_tokens(fitted, description, classes)
+        seen = [evidence(fitted.concepts, look, self.centring) for look in self.looks(description)]
+        return self._conclude(fitted, seen, self.facts(description), classes)
 
-    def _severities(self, arrays: Arrays, seen: Evidence) -> np.ndarray:
+    def _severities(self, fitted: FittedOnConcepts, seen: Evidence) -> np.ndarray:
         x = np.concatenate([seen.pooled, seen.appearance]) if self.appearance else seen.pooled
-        return cascade_probabilities(arrays["severity"], x)
+        return fitted.severity.probabilities(x)
 
-    def _is_unsettled(self, arrays: Arrays, first: Evidence) -> bool:
+    def _is_unsettled(self, fitted: FittedOnConcepts, first: Evidence) -> bool:
         ulcer = first.ulcer(self.thresholds.ulcer_patches)
-        return triage.needs_second_look(self._severities(arrays, first), ulcer, self.thresholds)
+        return triage.needs_second_look(self._severities(fitted, first), ulcer, self.thresholds)
 
-    def _conclude(self, arrays: Arrays, seen: list[Evidence], facts: Facts, classes: tuple[str, ...]) -> Prediction:
-        looks = seen if self._is_unsettled(arrays, seen[0]) else seen[:1]
+    def _conclude(
+        self, fitted: FittedOnConcepts, seen: list[Evidence], facts: Facts, classes: tuple[str, ...]
+    ) -> Prediction:
+        looks = seen if self._is_unsettled(fitted, seen[0]) else seen[:1]
         ulcer = bool(np.mean([look.ulcer(self.thresholds.ulcer_patches) for look in looks]) > self.thresholds.ulcer)
         if refusal := triage.refusal(facts, ulcer, self.thresholds):
-            raise Rejected(*refusal)
+            raise Rejected(refusal)
         used = together(looks)
-        p = self._severities(arrays, used)[[SEVERITIES.index(name) for name in classes]]
+        p = self._severities(fitted, used)[[SEVERITIES.index(name) for name in classes]]
         p /= p.sum()
         review = triage.review(p, classes, facts, ulcer, self.thresholds)
-        band = cvi.likeliest_band(arrays["bands"], used.pooled, classes[p.argmax()])
+        band = cvi.likeliest_band(fitted.bands, used.pooled, classes[p.argmax()])
         account = cvi.account(used.concepts(self.layout), band, ulcer, review)
         return Prediction(p, review, account.columns, together(seen).concepts(self.layout), account.counted)
 
-    def _predict_from_tokens(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
-        vector, facts = self.embed(description), facts_of(self.looks(description)[0])
-        p = probabilities(arrays["pooled"], vector[None], len(classes))[0]
+    def _predict_from_tokens(
+        self, fitted: FittedOnTokens, description: Description, classes: tuple[str, ...]
+    ) -> Prediction:
+        vector = self.embed(description)
+        facts = self.facts(description)
+        p = fitted.pooled.probabilities(vector[None], len(classes))[0]
         # With no patch that could show an ulcer, a severe grade stands in for one.
         if refusal := triage.refusal(facts, classes[p.argmax()] == "severe", self.thresholds):
-            raise Rejected(*refusal)
-        strange = UNFAMILIAR if novelty(arrays["novelty"], vector[:WIDTH]) > 1 else None
-        return Prediction(p, self.doubt(p, classes) or triage.hiding(facts, self.thresholds) or strange)
+            raise Rejected(refusal)
+        unfamiliar = Reason.UNFAMILIAR if fitted.novelty.is_novel(vector[:WIDTH]) else None
+        review = plain_prediction(self, p, classes).review or triage.hiding(facts, self.thresholds) or unfamiliar
+        return Prediction(p, review)
 
-    def selected(self, arrays: Arrays) -> dict[str, list[str]]:
-        if not self.patch_labels:
+    def selected(self, fitted: Fitted) -> dict[str, list[str]]:
+        if isinstance(fitted, FittedOnTokens):
             return {}
         names = np.array([f"{name}_{size}" for size in self.scales for name in pooled_concepts.NAMES])
-        stages = zip(SEVERITIES[1:], arrays["severity"]["weights"][: len(names)].T, strict=True)
+        stages = zip(SEVERITIES[1:], fitted.severity.weights[: len(names)].T, strict=True)
         return {f"evidence for {severity}": names[weights > 0].tolist() for severity, weights in stages}
+
+
+def _folds_of_photos(samples: Samples, seed: int) -> np.ndarray:
+    """Folds that are balanced by the photos' own labels. A view follows its photo."""
+    photos = samples.photos()
+    fold_of_group = dict(zip(photos.groups, assign_folds(photos.labels, photos.groups, 4, seed), strict=True))
+    return np.array([fold_of_group[group] for group in samples.groups])

@@ -5,12 +5,14 @@ anything but pigmentation or ulcer. Shares say how much of a patch each class fi
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from cvi_batch.learning.arrays import Arrays, softmax
+from cvi_batch.learning.softmax import softmax
 
 BATCH, PEAK_RATE, DECAY = 256, 2e-3, 1.0
+WARM_UP = 0.3  # the share of the steps over which the rate rises. Over the rest it falls to 0
 Target = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (logits, labels) -> the probabilities to move towards
 
 
@@ -24,17 +26,30 @@ def given_shares(z: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return shares
 
 
-def logits(network: Arrays, x: np.ndarray) -> np.ndarray:
-    return np.maximum(x @ network["hidden"] + network["hidden_bias"], 0) @ network["out"] + network["out_bias"]
+@dataclass(frozen=True)
+class Network:
+    hidden: np.ndarray  # (feature, unit)
+    hidden_bias: np.ndarray
+    out: np.ndarray  # (unit, class)
+    out_bias: np.ndarray
 
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        return [self.hidden, self.hidden_bias, self.out, self.out_bias]
 
-def gradients(network: Arrays, x: np.ndarray, labels: np.ndarray, target: Target = any_allowed) -> Arrays:
-    """Of the mean loss."""
-    hidden = np.maximum(x @ network["hidden"] + network["hidden_bias"], 0)
-    z = hidden @ network["out"] + network["out_bias"]
-    error = (softmax(z) - target(z, labels)) / len(x)
-    back = error @ network["out"].T * (hidden > 0)
-    return {"hidden": x.T @ back, "hidden_bias": back.sum(0), "out": hidden.T @ error, "out_bias": error.sum(0)}
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        return self._units(x) @ self.out + self.out_bias
+
+    def gradients(self, x: np.ndarray, labels: np.ndarray, target: Target = any_allowed) -> list[np.ndarray]:
+        """Of the mean loss, for each of the `parameters`."""
+        units = self._units(x)
+        z = units @ self.out + self.out_bias
+        error = (softmax(z) - target(z, labels)) / len(x)
+        back = error @ self.out.T * (units > 0)
+        return [x.T @ back, back.sum(0), units.T @ error, error.sum(0)]
+
+    def _units(self, x: np.ndarray) -> np.ndarray:
+        return np.maximum(x @ self.hidden + self.hidden_bias, 0)
 
 
 def fit_network(
@@ -46,24 +61,29 @@ def fit_network(
     seed: int,
     target: Target = any_allowed,
     noise: float = 0,
-) -> Arrays:
+) -> Network:
     """AdamW over the given rows of `x`, which should be standardised. Each step adds `noise` of that spread."""
     rng = np.random.default_rng(seed)
-    network = {}
-    for name, shape in (("hidden", (x.shape[1], width)), ("out", (width, labels.shape[1]))):
-        network[name] = (rng.uniform(-1, 1, shape) / np.sqrt(shape[0])).astype(np.float32)
-        network[f"{name}_bias"] = np.zeros(shape[1], np.float32)
-    moments = {name: np.zeros((2, *array.shape), np.float32) for name, array in network.items()}
+    network = Network(*_new_layer(rng, x.shape[1], width), *_new_layer(rng, width, labels.shape[1]))
+    means = [np.zeros_like(parameter) for parameter in network.parameters]  # running, of the gradients
+    squares = [np.zeros_like(parameter) for parameter in network.parameters]
     for step in range(1, steps + 1):
-        rate = PEAK_RATE * min(step / (0.3 * steps), (1 - step / steps) / 0.7)
         batch = rng.choice(rows, BATCH)
         inputs = x[batch].astype(np.float32)
         if noise:
             inputs += noise * rng.standard_normal(inputs.shape, np.float32)
-        for name, gradient in gradients(network, inputs, labels[batch], target).items():
-            mean, square = moments[name]
+        gradients = network.gradients(inputs, labels[batch], target)
+
+        rate = PEAK_RATE * min(step / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP))
+        corrected_rate = rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)  # since the running means start at 0
+        for parameter, gradient, mean, square in zip(network.parameters, gradients, means, squares, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient * gradient - square)
-            network[name] *= 1 - rate * DECAY
-            network[name] -= rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step) * mean / (np.sqrt(square) + 1e-8)
+            parameter *= 1 - rate * DECAY
+            parameter -= corrected_rate * mean / (np.sqrt(square) + 1e-8)
     return network
+
+
+def _new_layer(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    weights = rng.uniform(-1, 1, (inputs, outputs)) / np.sqrt(inputs)
+    return weights.astype(np.float32), np.zeros(outputs, np.float32)

@@ -6,9 +6,8 @@ away, and a healthy leg beside a diseased one takes nothing from it.
 
 import numpy as np
 
-from cvi_batch.clinical import RETICULAR, ULCER
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.methods.deep_semantic.ordinal import fit_cascade
+from cvi_batch.clinical import Concept
+from cvi_batch.methods.deep_semantic.ordinal import Cascade, fit_cascade
 
 TOPS = (3, 12, 40)
 POOLS = (*(f"top{k}" for k in TOPS), *(f"top{k}_odds" for k in TOPS), "extent")
@@ -27,16 +26,36 @@ STAGES = (
 
 def pool(p: np.ndarray, brightness: np.ndarray, redness: np.ndarray, height: np.ndarray) -> np.ndarray:
     """`p` is (patch, concept). The others say how each patch differs from the leg's skin, and how far down it is."""
-    findings = p[:, RETICULAR : ULCER + 1]
-    or_worse = np.cumsum(findings[:, ::-1], axis=1)[:, :0:-1]
-    gates = (1 + np.tanh(np.column_stack([-6 * brightness - 0.5, 15 * redness, 5 * (height - 0.5)]))) / 2
-    signs = np.hstack([findings, or_worse, or_worse[:, -1:] * gates])
-    ranked = np.sort(signs, axis=0)[::-1]
-    tops = np.array([ranked[:k].sum(0) / k for k in TOPS])
-    return np.concatenate([tops, np.log((tops + 0.01) / (1.01 - tops)), np.sqrt(signs.sum(0))], axis=None)
+    signs = _signs(p, brightness, redness, height)
+    strongest_first = np.sort(signs, axis=0)[::-1]
+    tops = np.array([strongest_first[:k].sum(0) / k for k in TOPS])
+    odds = np.log((tops + 0.01) / (1.01 - tops))
+    extent = np.sqrt(signs.sum(0))
+    return np.concatenate([tops, odds, extent], axis=None)
 
 
-def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c: float, svm: bool) -> Arrays:
+def _signs(p: np.ndarray, brightness: np.ndarray, redness: np.ndarray, height: np.ndarray) -> np.ndarray:
+    """(patch, sign), in the order of SIGNS."""
+    reticular, varicose, pigmentation, ulcer = p[:, Concept.RETICULAR : Concept.ULCER + 1].T
+    skin_damage = ulcer + pigmentation
+    varicose_or_worse = skin_damage + varicose
+    reticular_or_worse = varicose_or_worse + reticular
+    return np.column_stack(
+        [
+            *(reticular, varicose, pigmentation, ulcer),
+            *(reticular_or_worse, varicose_or_worse, skin_damage),
+            skin_damage * _soft_step(-6 * brightness - 0.5),
+            skin_damage * _soft_step(15 * redness),
+            skin_damage * _soft_step(5 * (height - 0.5)),
+        ]
+    )
+
+
+def _soft_step(values: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(values)) / 2
+
+
+def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c: float, svm: bool) -> Cascade:
     """`y` counts from mild. `x` may hold the evidence of several scales, side by side."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import LinearSVC
@@ -45,7 +64,7 @@ def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c
 
     evidence = []
     for stage, signs in enumerate(STAGES):
-        columns = np.flatnonzero(np.resize(np.isin(SIGNS, signs), x.shape[1]))
+        columns = np.flatnonzero(np.tile(np.isin(SIGNS, signs), x.shape[1] // len(SIGNS)))
         if stage == 0:  # veins are thin, and a coarser scale adds only the look of an older leg
             columns = columns[columns < len(NAMES)]
         rows = y <= stage + 1

@@ -2,30 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from cvi_batch.clinical import LEG, LegThresholds, Surface
+from cvi_batch.clinical import LEG, Surface
 from cvi_batch.errors import Rejected
 from cvi_batch.features.backbone import Backbone
 from cvi_batch.features.context import context
 from cvi_batch.imaging import quality
 from cvi_batch.imaging.grid import coverage
-from cvi_batch.imaging.photo import Photo
-from cvi_batch.methods.base import Description, Layout
+from cvi_batch.imaging.photo import Photo, in_pixels
 from cvi_batch.methods.deep_semantic import triage
 from cvi_batch.methods.deep_semantic.columns import Facts, Patches, surest
 from cvi_batch.methods.deep_semantic.finder import Finder, Found
 from cvi_batch.methods.deep_semantic.frame import Frame
 from cvi_batch.methods.deep_semantic.relative_colour import relative_colour
+from cvi_batch.methods.description import Description, Layout
+from cvi_batch.methods.thresholds import LegThresholds
 
 IN_DOUBT = 0.2  # the least leg share without an exact mask, since only that can say that a patch is background
 # The shares of a patch between which it goes from not counting at all to counting in full:
 COUNTS_AS_SKIN = 0.15, 0.55  # a patch on the leg's edge counts, since a wound may lie there
 AMONG_INK = 0.15, 0.45
 HIDES = 0.3, 0.7  # of ink or a dressing
-Table = tuple[np.ndarray, np.ndarray]  # the boxes of some patches, and their features
+
+
+class Table(NamedTuple):
+    """The patches of one scale."""
+
+    boxes: np.ndarray
+    features: np.ndarray
+
+
+class Sight(NamedTuple):
+    """What one look gives."""
+
+    tables: list[Table]  # one for each scale
+    facts: Facts
 
 
 def locate(photo: Photo, finder: Finder, backbone: Backbone, thresholds: LegThresholds) -> Found:
@@ -40,7 +55,7 @@ def locate(photo: Photo, finder: Finder, backbone: Backbone, thresholds: LegThre
         if photo.mask is not None:
             found = replace(found, mask=finder.roughen(photo.mask))
     if reason := triage.nothing_to_grade(found, thresholds):
-        raise Rejected(*reason)
+        raise Rejected(reason)
     return found
 
 
@@ -50,19 +65,22 @@ def run_backbone(framed: Frame, backbone: Backbone, depths: Sequence[int]) -> di
         wanted = framed.wanted[:, ::-1]
         in_mirror = backbone.tokens(cv2.flip(framed.pixels, 1), wanted, depths)
         rows, columns = np.nonzero(wanted)
-        tokens = in_mirror[np.lexsort((-columns, rows))]
+        tokens = in_mirror[np.lexsort((-columns, rows))]  # each row from right to left
     else:
         tokens = backbone.tokens(framed.pixels, framed.wanted, depths)
     return dict(zip(depths, np.hsplit(tokens, len(depths)), strict=True))
 
 
-def patches_of(photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, surfaces: np.ndarray | None) -> Patches:
-    leg_share = np.maximum(framed.share if surfaces is None else surfaces[:, LEG].sum(1), IN_DOUBT)
-    if photo.mask is not None:
-        leg_share = coverage(photo.mask, framed.boxes * np.tile(photo.size, 2))
+def patches_of(
+    photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, surfaces: np.ndarray | None
+) -> tuple[Patches, Facts]:
+    """`surfaces` has each patch's shares, if the finder can tell them."""
+    leg_share = _leg_share(photo, framed, surfaces)
     facts = Facts(found.likeness, found.bandaged, covered=found.covered, other_skin=found.other_skin)
     if surfaces is None:
-        ordinary, skin, leg_skin = surest(leg_share), leg_share >= 0.4, np.ones(len(leg_share))
+        ordinary = surest(leg_share)
+        skin = leg_share >= 0.4
+        leg_skin = np.ones(len(leg_share))
     else:
         ordinary = surest(surfaces[:, Surface.LEG_SKIN])
         skin = _ramp(surfaces[:, Surface.LEG_SKIN], *COUNTS_AS_SKIN)
@@ -73,7 +91,14 @@ def patches_of(photo: Photo, found: Found, framed: Frame, tokens: np.ndarray, su
     height = (np.nonzero(framed.wanted)[0] + 0.5) / len(framed.wanted)
     inputs = np.column_stack([tokens, relative_colour(colours, ordinary, skin, framed.wanted), height])
     angle = quality.typology_angle(np.median(colours[ordinary], axis=0))
-    return Patches(inputs, leg_share, leg_skin, replace(facts, skin_angle=angle))
+    return Patches(inputs, leg_share, leg_skin), replace(facts, skin_angle=angle)
+
+
+def _leg_share(photo: Photo, framed: Frame, surfaces: np.ndarray | None) -> np.ndarray:
+    if photo.mask is not None:
+        return coverage(photo.mask, in_pixels(framed.boxes, photo.size))
+    estimate = framed.share if surfaces is None else surfaces[:, LEG].sum(1)
+    return np.maximum(estimate, IN_DOUBT)
 
 
 def _among_ink(ink: np.ndarray, framed: Frame) -> np.ndarray:
@@ -90,22 +115,24 @@ def check_quality(photo: Photo, found: Found, framed: Frame, patches: Patches) -
 def merged(framed: Frame, features: np.ndarray, factor: int) -> Table:
     """The boxes and mean features of blocks of `factor` x `factor` cells: a coarser scale for no more work."""
     if factor == 1:
-        return framed.boxes, features
-    blocks = np.argwhere(framed.wanted) // factor
-    _, numbers = np.unique(blocks[:, 0] * framed.wanted.shape[1] + blocks[:, 1], return_inverse=True)
-    order = np.argsort(numbers, kind="stable")
-    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
-    boxes = framed.boxes[order]
-    corners = np.hstack([np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)])
-    return corners, np.add.reduceat(features[order], starts) / np.bincount(numbers)[:, None]
+        return Table(framed.boxes, features)
+    block_row, block_column = (np.argwhere(framed.wanted) // factor).T
+    block_of = block_row * framed.wanted.shape[1] + block_column
+    # Sorted by block, each block's cells are one run, which `reduceat` reduces.
+    order = np.argsort(block_of, kind="stable")
+    _, starts, counts = np.unique(block_of[order], return_index=True, return_counts=True)
+    top_left = np.minimum.reduceat(framed.boxes[order, :2], starts)
+    bottom_right = np.maximum.reduceat(framed.boxes[order, 2:], starts)
+    return Table(np.hstack([top_left, bottom_right]), np.add.reduceat(features[order], starts) / counts[:, None])
 
 
-def described(looks: Sequence[Sequence[Table]], layout: Layout) -> Description:
-    """Each look has a table for each scale."""
+def described(sights: Sequence[Sight], layout: Layout) -> Description:
     description = Description.blank(layout)
-    for place, tables in enumerate(zip(*looks, strict=True)):
-        boxes, features = map(np.vstack, zip(*tables, strict=True))
-        description.fill(place, boxes, np.ones(len(boxes), bool), features)
+    description.facts[:] = sights[0].facts.to_array(layout.facts)
+    for scale in range(len(layout.scales)):
+        boxes = np.vstack([sight.tables[scale].boxes for sight in sights])
+        features = np.vstack([sight.tables[scale].features for sight in sights])
+        description.fill(scale, boxes, features)
     return description
 
 

@@ -2,21 +2,10 @@
 
 import numpy as np
 
-from cvi_batch.clinical import (
-    BANDAGED,
-    COVERED_LEG,
-    DARKER_SKIN,
-    NO_LEG,
-    POSSIBLE_ULCER,
-    POSSIBLY_SEVERE,
-    TATTOO,
-    UNFAMILIAR,
-    LegThresholds,
-    Reason,
-)
-from cvi_batch.methods import cvi
+from cvi_batch.clinical import Reason
 from cvi_batch.methods.deep_semantic.columns import Facts
 from cvi_batch.methods.deep_semantic.finder import Found
+from cvi_batch.methods.thresholds import LegThresholds, doubt
 
 
 def nothing_to_grade(found: Found, thresholds: LegThresholds) -> Reason | None:
@@ -25,7 +14,7 @@ def nothing_to_grade(found: Found, thresholds: LegThresholds) -> Reason | None:
     needed = thresholds.likeness_of_close_up if is_close_up else thresholds.likeness
     if found.likeness >= needed and found.mask.mean() >= thresholds.smallest_leg:
         return None
-    return COVERED_LEG if found.legwear >= thresholds.smallest_covered_leg else NO_LEG
+    return Reason.COVERED_LEG if found.legwear >= thresholds.smallest_covered_leg else Reason.NO_LEG
 
 
 def needs_second_look(p: np.ndarray, ulcer: float, thresholds: LegThresholds) -> bool:
@@ -38,39 +27,40 @@ def refusal(facts: Facts, ulcer: bool, thresholds: LegThresholds) -> Reason | No
     if ulcer:
         return None
     if facts.covered > thresholds.covered:
-        return COVERED_LEG
-    return NO_LEG if facts.other_skin > thresholds.other_skin else None
+        return Reason.COVERED_LEG
+    return Reason.NO_LEG if facts.other_skin > thresholds.other_skin else None
 
 
 def review(
     p: np.ndarray, classes: tuple[str, ...], facts: Facts, ulcer: bool, thresholds: LegThresholds
 ) -> Reason | None:
     """The weightiest reason for a person to look, if there is one."""
-    doubt = cvi.doubt(p, classes, thresholds, ulcer)
-    if doubt is POSSIBLE_ULCER:
-        return doubt
+    usual_doubt = doubt(p, classes, thresholds, ulcer)
+    if usual_doubt is Reason.POSSIBLE_ULCER:
+        return usual_doubt
     if hidden := hiding(facts, thresholds):
         return hidden
-    if doubt or ulcer:  # a severe grade with ulcer evidence needs no other support
-        return doubt
+    if usual_doubt or ulcer:  # a severe grade with ulcer evidence needs no other support
+        return usual_doubt
     severe = p[classes.index("severe")] if "severe" in classes else 0
     if facts.skin_angle < thresholds.darker_skin and severe > thresholds.severe_on_darker_skin:
-        return DARKER_SKIN
+        return Reason.DARKER_SKIN
     if classes[p.argmax()] == "mild" and severe > thresholds.severe_under_mild:
-        return POSSIBLY_SEVERE
+        return Reason.POSSIBLY_SEVERE
     is_strange = (
         facts.leg_likeness < thresholds.familiar
         or facts.other_skin > thresholds.doubtful_skin
         or facts.bare < thresholds.bare  # with no skin to count, there is no evidence, which is not health
     )
-    return UNFAMILIAR if is_strange else None
+    return Reason.UNFAMILIAR if is_strange else None
 
 
 def hiding(facts: Facts, thresholds: LegThresholds) -> Reason | None:
     """What may be hiding the skin. Ink and dressings can pass for each other, so the larger is named."""
-    is_inked, is_bandaged = facts.inked > thresholds.inked, facts.bandaged > thresholds.bandaged
+    is_inked = facts.inked > thresholds.inked
+    is_bandaged = facts.bandaged > thresholds.bandaged
     if is_inked and is_bandaged:
-        return TATTOO if facts.inked > facts.bandaged else BANDAGED
+        return Reason.TATTOO if facts.inked > facts.bandaged else Reason.BANDAGED
     if is_inked:
-        return TATTOO
-    return BANDAGED if is_bandaged else None
+        return Reason.TATTOO
+    return Reason.BANDAGED if is_bandaged else None

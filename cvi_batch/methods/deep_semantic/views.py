@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvi_batch.clinical import NORMAL, SEVERITIES, SEVERITY_OF
+from cvi_batch.clinical import SEVERITIES, Concept
 from cvi_batch.imaging.photo import Annotation, Photo
-from cvi_batch.methods.base import View
+from cvi_batch.methods.abilities import View
 from cvi_batch.synthetic.camera import shoot
 from cvi_batch.synthetic.clothes import dress
 from cvi_batch.synthetic.ink import tattoo
@@ -84,7 +84,7 @@ def _leg_view(story: Story, leg: Scene, label: str, cut_out: bool, people: Peopl
 
 def _person_view(story: Story, person: Scene, leg: Scene, people: People, rng: np.random.Generator) -> View:
     person = other_skin(person, rng, 0.4)
-    if story.grafted and leg.marks.max() > NORMAL + 1:
+    if story.grafted and leg.marks.max() > Concept.NORMAL.mark:
         person = graft(person, leg, rng)
     if rng.random() < 0.06:
         person = tattoo(person, people, rng)
@@ -97,5 +97,5 @@ def _person_view(story: Story, person: Scene, leg: Scene, people: People, rng: n
 def _view(scene: Scene, label: str, story: Story) -> View:
     """Disease that was added raises the label, if the camera caught it."""
     if (story.disease or story.grafted) and scene.marks.any():
-        label = max(label, SEVERITY_OF[scene.marks.max() - 1], key=SEVERITIES.index)
-    return View(Photo(scene.pixels, scene.leg, composed=True), Annotation({0: scene.marks}), label)
+        label = max(label, Concept.of_mark(scene.marks.max()).severity, key=SEVERITIES.index)
+    return View(Photo(scene.pixels, scene.leg, composed=True), Annotation.painted(scene.marks), label)

@@ -17,13 +17,13 @@ def detect(grey: np.ndarray, detector: Detector) -> np.ndarray:
     """
     levels = np.array([cv2.GaussianBlur(grey.astype(np.float32) / 255, (0, 0), sigma) for sigma in SIGMAS])
     if detector == "dog":  # a difference stands for the scale between its two blurs
-        response, sigmas = np.abs(np.diff(levels, axis=0)), np.sqrt(SIGMAS[1:] * SIGMAS[:-1])
+        sigmas = np.sqrt(SIGMAS[1:] * SIGMAS[:-1])
+        response = np.abs(np.diff(levels, axis=0))
     else:
         measure = _harris if "harris" in detector else _hessian
-        response, sigmas = (
-            np.array([measure(level, sigma) for level, sigma in zip(levels, SIGMAS, strict=True)]),
-            SIGMAS,
-        )
+        sigmas = SIGMAS
+        response = np.array([measure(level, sigma) for level, sigma in zip(levels, sigmas, strict=True)])
+    # The first and last scales are there only to be compared with.
     highest = np.array([cv2.dilate(level, np.ones((3, 3), np.uint8)) for level in response])
     peaks = ((response >= highest) & (response > 1e-3 * response.max()))[1:-1]
     if detector in ("dog", "hessian"):
@@ -32,7 +32,8 @@ def detect(grey: np.ndarray, detector: Detector) -> np.ndarray:
         laplacian = np.abs([cv2.Laplacian(level, -1) * sigma**2 for level, sigma in zip(levels, SIGMAS, strict=True)])
         peaks &= laplacian[1:-1] > np.maximum(laplacian[:-2], laplacian[2:])
     level, y, x = np.nonzero(peaks)
-    return np.column_stack([x, y, sigmas[level + 1]])[np.argsort(-response[1:-1][peaks], kind="stable")]
+    strongest_first = np.argsort(-response[1:-1][peaks], kind="stable")
+    return np.column_stack([x, y, sigmas[1:-1][level]])[strongest_first]
 
 
 def _hessian(level: np.ndarray, sigma: float) -> np.ndarray:

@@ -1,33 +1,38 @@
-"""Lei et al. 2015: dense local descriptors -> a multi-layer Fisher vector -> an SVM, for staging ultrasound."""
+"""The settings of `fisher`, and its way from a grey picture to a stage."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 import cv2
 import numpy as np
 from pydantic import Field
 
+from cvi_batch.clinical import Reason
 from cvi_batch.errors import InputError, Rejected
-from cvi_batch.features import sift
-from cvi_batch.imaging.photo import Photo, resize
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.classifier import Classifier, probabilities
-from cvi_batch.learning.projection import fit_pca, projected
+from cvi_batch.imaging.photo import Photo, resize, size_of
+from cvi_batch.learning.classifier import Classifier, FittedClassifier
+from cvi_batch.learning.projection import Projection, fit_pca
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Svm
-from cvi_batch.methods.base import Description, Layout, Method, OneOrMore, Prediction, Samples
-from cvi_batch.methods.fisher import descriptors
+from cvi_batch.methods.base import Method, OneOrMore, Prediction, plain_prediction
+from cvi_batch.methods.description import Description, Layout
+from cvi_batch.methods.fisher.descriptors import DESCRIPTORS
 from cvi_batch.methods.fisher.detectors import Detector, detect
-from cvi_batch.methods.fisher.encodings import Encoding, encode, fit_codebook
+from cvi_batch.methods.fisher.encodings import Codebook, Encoding, encode, fit_codebook
+from cvi_batch.methods.fisher.points import dense_points, snapped_points
+from cvi_batch.methods.samples import Samples
 
-# name: (function, its patch's side in px, its length)
-DESCRIPTORS = {
-    "sift": (sift.descriptors, 25, 128),
-    "daisy": (descriptors.daisy, descriptors.DAISY_SIDE, 200),
-    "liop": (descriptors.liop, descriptors.LIOP_SIDE, 144),
-    "intensity": (descriptors.intensity, descriptors.INTENSITY_SIDE, 64),
-}
 PATCH_PER_SIGMA = 10
-SAMPLE = 20_000  # descriptors that PCA and the codebook are fitted on
+# PCA and the codebook are fitted on so many descriptors, from at most so many photos.
+SAMPLE, MOST_PHOTOS = 20_000, 500
+
+
+@dataclass(frozen=True)
+class FittedFisher:
+    pca: Projection
+    codebook: Codebook
+    svm: FittedClassifier
 
 
 class Fisher(Method):
@@ -59,8 +64,12 @@ class Fisher(Method):
     """The SVM's C."""
 
     @property
+    def _parts(self) -> list[str]:
+        return self.descriptor.split("+")
+
+    @property
     def layout(self) -> Layout:
-        names = (f"{part}_{k}" for part in self.descriptor.split("+") for k in range(DESCRIPTORS[part][2]))
+        names = (f"{part}_{k}" for part in self._parts for k in range(DESCRIPTORS[part].length))
         return Layout(self.scales, self.patches, tuple(names), "float16")
 
     def grey(self, photo: Photo) -> np.ndarray:
@@ -68,71 +77,71 @@ class Fisher(Method):
         return cv2.medianBlur(grey, 3) if self.denoise else grey
 
     def level(self, grey: np.ndarray, scale: int, found: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The picture at the size where a patch of `scale` px is the descriptor's own, and the points in it."""
-        side = DESCRIPTORS[self.descriptor.split("+")[0]][1]
-        size = np.maximum(np.rint(np.array(grey.shape[::-1]) * side / scale), 1).astype(int)
-        # Points lie on SIFT's lattice, whichever the descriptor.
-        first = -(-(side // 2 - 2) // sift.STEP)
-        last = (size - side // 2 - 3) // sift.STEP
+        """The picture at the size where a patch of `scale` px is the descriptor's own, and the points in it.
+
+        `found` has a detector's rows of (x, y, sigma). Without them, the points are a regular grid.
+        """
+        side = DESCRIPTORS[self._parts[0]].side
+        size = np.maximum(np.rint(np.array(size_of(grey)) * side / scale), 1).astype(int)
         if found is None:
-            step = 1
-            while np.prod(np.maximum((last - first) // step + 1, 0)) > self.patches:
-                step += 1
-            cells = np.stack(np.meshgrid(*(np.arange(first, end + 1, step) for end in last)), axis=-1).reshape(-1, 2)
+            points = dense_points(size, side, self.patches)
         else:
-            nearest = np.abs(np.log(found[:, 2:] * PATCH_PER_SIGMA / self.scales)).argmin(1)
-            cells = (found[nearest == self.scales.index(scale), :2] * side / scale // sift.STEP).astype(int)
-            cells = cells[((cells >= first) & (cells <= last)).all(1)]
-            cells = cells[np.sort(np.unique(cells, axis=0, return_index=True)[1])][: self.patches]
-        return resize(grey.astype(np.float32), (int(size[0]), int(size[1]))), cells * sift.STEP + 2
+            nearest_scale = np.abs(np.log(found[:, 2:] * PATCH_PER_SIGMA / self.scales)).argmin(1)
+            places = found[nearest_scale == self.scales.index(scale), :2] * side / scale
+            points = snapped_points(places, size, side)[: self.patches]
+        return resize(grey.astype(np.float32), (int(size[0]), int(size[1]))), points
 
     def describe(self, photo: Photo) -> Description:
-        grey, description = self.grey(photo), Description.blank(self.layout)
+        grey = self.grey(photo)
         if min(grey.shape) < 1.5 * self.scales[0]:
-            raise Rejected("too_small", f"The image is too small for patches of {self.scales[0]} px.")
+            raise Rejected(Reason.TOO_SMALL, f"The image is too small for patches of {self.scales[0]} px.")
         found = None if self.detector == "dense" else detect(grey, self.detector)
+        description = Description.blank(self.layout)
         for place, scale in enumerate(self.scales):
             level, points = self.level(grey, scale, found)
             if len(points):
-                features = np.hstack([DESCRIPTORS[part][0](level, points) for part in self.descriptor.split("+")])
-                centres, half = (points + 0.5) / level.shape[::-1], scale / 2 / np.array(photo.size)
-                description.fill(
-                    place, np.hstack([centres - half, centres + half]), np.ones(len(points), bool), features
-                )
+                features = np.hstack([DESCRIPTORS[part].compute(level, points) for part in self._parts])
+                centres = (points + 0.5) / size_of(level)
+                reach = scale / 2 / np.array(photo.size)
+                description.fill(place, np.hstack([centres - reach, centres + reach]), features)
         if not description.kept.any():
-            raise Rejected("featureless", "No interest point was found in the image.")
+            raise Rejected(Reason.FEATURELESS)
         return description
 
-    def fit(self, samples: Samples, seed: int) -> Arrays:
-        rng, samples = np.random.default_rng(seed), samples.labelled()
-        some = samples[np.sort(rng.permutation(len(samples))[:500])]
-        drawn = [
-            description.features.reshape(-1, len(self.layout.features))[
-                rng.permutation(np.flatnonzero(description.kept))[: SAMPLE // len(some)]
-            ]
-            for description, _ in some
-        ]
-        if len(x := np.concatenate(drawn, dtype=np.float32)) < 2:
+    def fit(self, samples: Samples, seed: int) -> FittedFisher:
+        samples = samples.labelled()
+        x = _some_descriptors(samples, seed)
+        if len(x) < 2:
             raise InputError("The photos have too few patches at these scales.")
-        arrays = {"pca": (pca := fit_pca(x, self.components, whiten=True))}
-        arrays["codebook"] = fit_codebook(projected(pca, x), self.vocabulary, self.encoding, seed)
-        vectors = np.array([self.vector(arrays, description) for description, _ in samples])
-        classifier = Classifier(
-            Svm("linear", "one-vs-all", self.c), standardise=False, tied=True, balanced=self.balanced
-        )
+        pca = fit_pca(x, self.components, whiten=True)
+        codebook = fit_codebook(pca(x), self.vocabulary, self.encoding, seed)
+        vectors = np.array([self.vector(pca, codebook, description) for description in samples.descriptions()])
+        svm = Svm("linear", "one-vs-all", self.c)
+        classifier = Classifier(svm, standardise=False, tied=True, balanced=self.balanced)
         folds = assign_folds(samples.labels, samples.groups, 5, seed)
-        return arrays | {"svm": classifier.fit(vectors, samples.labels, folds, seed)[0]}
+        return FittedFisher(pca, codebook, classifier.fit(vectors, samples.labels, folds, seed))
 
-    def vector(self, arrays: Arrays, description: Description) -> np.ndarray:
-        batches = (
-            (projected(arrays["pca"], features[:count].astype(np.float32)), (boxes[:count, :2] + boxes[:count, 2:]) / 2)
-            for features, boxes, count in zip(
-                description.features, description.boxes, description.kept.sum(1), strict=True
-            )
-            if count
-        )
-        return encode(arrays["codebook"], batches, self.encoding, self.layers)
+    def vector(self, pca: Projection, codebook: Codebook, description: Description) -> np.ndarray:
+        batches = ((pca(x), centres) for x, centres in _by_scale(description))
+        return encode(codebook, batches, self.encoding, self.layers)
 
-    def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
-        p = probabilities(arrays["svm"], self.vector(arrays, description)[None], len(classes))[0]
-        return Prediction(p, self.doubt(p, classes))
+    def predict(self, fitted: FittedFisher, description: Description, classes: tuple[str, ...]) -> Prediction:
+        vector = self.vector(fitted.pca, fitted.codebook, description)
+        return plain_prediction(self, fitted.svm.probabilities(vector[None], len(classes))[0], classes)
+
+
+def _by_scale(description: Description) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The descriptors and their centres, for each scale that has any."""
+    for features, boxes, count in zip(description.features, description.boxes, description.kept.sum(1), strict=True):
+        if count:
+            yield features[:count].astype(np.float32), (boxes[:count, :2] + boxes[:count, 2:]) / 2
+
+
+def _some_descriptors(samples: Samples, seed: int) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    photos = samples[np.sort(rng.permutation(len(samples))[:MOST_PHOTOS])]
+    drawn = []
+    for description in photos.descriptions():
+        of_all_scales = description.features.reshape(description.kept.size, -1)
+        drawn.append(of_all_scales[rng.permutation(np.flatnonzero(description.kept))[: SAMPLE // len(photos)]])
+    return np.concatenate(drawn, dtype=np.float32)

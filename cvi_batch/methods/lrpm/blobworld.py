@@ -30,9 +30,11 @@ def _blur(picture: np.ndarray, sigma: float) -> np.ndarray:
 def texture_at(dx: np.ndarray, dy: np.ndarray, sigma: float) -> np.ndarray:
     """Contrast, anisotropy and polarity at one scale."""
     xx, xy, yy = (_blur(product, sigma) for product in (dx * dx, dx * dy, dy * dy))
-    total, gap = xx + yy, np.sqrt((xx - yy) ** 2 + 4 * xy**2)
+    total = xx + yy  # l1 + l2
+    gap = np.sqrt((xx - yy) ** 2 + 4 * xy**2)  # l1 - l2
     angle = np.arctan2(2 * xy, xx - yy) / 2
-    nx, ny, taps = np.cos(angle), np.sin(angle), _taps(sigma)
+    nx, ny = np.cos(angle), np.sin(angle)  # the first eigenvector
+    taps = _taps(sigma)
     padded = [np.pad(d, len(taps) // 2, "symmetric") for d in (dx, dy)]
     either_way = _absolute_sums(padded[0], padded[1], nx, ny, taps)
     one_way = np.abs(_blur(dx, sigma) * nx + _blur(dy, sigma) * ny)
@@ -44,10 +46,12 @@ def _absolute_sums(dx: np.ndarray, dy: np.ndarray, nx: np.ndarray, ny: np.ndarra
     """Each pixel has its own direction, so this sum does not separate."""
     sums = np.zeros_like(nx)
     for y in range(len(nx)):
-        out, across, down = sums[y], nx[y], ny[y]
+        out = sums[y]
+        across, down = nx[y], ny[y]
         for i in range(len(taps)):
             for j in range(len(taps)):
-                weight, first, second = taps[i] * taps[j], dx[y + i, j:], dy[y + i, j:]
+                weight = taps[i] * taps[j]
+                first, second = dx[y + i, j:], dy[y + i, j:]
                 for x in range(len(out)):
                     out[x] += weight * abs(first[x] * across[x] + second[x] * down[x])
     return sums
@@ -60,22 +64,32 @@ def texture(lightness: np.ndarray) -> np.ndarray:
     smoothed = np.array([_blur(scale[2], 2 * sigma) for scale, sigma in zip(scales, SIGMAS, strict=True)])
     settled = np.abs(np.diff(smoothed, axis=0)) <= 0.02
     settled[-1] = True
-    return np.take_along_axis(scales, 1 + settled.argmax(0)[None, None], 0)[0]
+    chosen = 1 + settled.argmax(0)
+    return np.take_along_axis(scales, chosen[None, None], 0)[0]
 
 
-def blob_points(lightness: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    """Intensity, texture and position, on a 32 x 32 lattice."""
-    planes = lightness, maps[0], maps[0] * maps[1], maps[0] * maps[2]
+def blob_points(lightness: np.ndarray, textures: np.ndarray) -> np.ndarray:
+    """Intensity, three textures, x and y, on a 32 x 32 lattice."""
+    contrast, anisotropy, polarity = textures
+    planes = lightness, contrast, contrast * anisotropy, contrast * polarity  # where it is flat, the last two are noise
     small = [cv2.resize(plane, (32, 32), interpolation=cv2.INTER_AREA) for plane in planes]
-    return np.stack([*small, *(np.indices((32, 32))[::-1] / 31)], axis=-1).reshape(-1, 6)
+    y, x = np.indices((32, 32)) / 31
+    return np.stack([*small, x, y], axis=-1).reshape(-1, 6)
 
 
 def blobs(points: np.ndarray) -> np.ndarray:
     """The mixture of 2 to 5 Gaussians with the shortest description, brightest first. Absent blobs are 0."""
     ranks = np.argsort(np.argsort(points[:, 0], kind="stable"))
-    fits = [fit_mixture(points, np.eye(k)[ranks * k // len(points)]) for k in range(2, MOST_BLOBS + 1)]
-    free = 1 + 6 + 21  # parameters in each component
-    best = min(fits, key=lambda fit: len(fit.weights) * free / 2 * np.log(len(points)) - fit.log_likelihood)
-    spread = np.sqrt(best.covariances[:, [4, 5], [4, 5]])
-    rows = np.column_stack([best.weights, best.means, spread, best.covariances[:, 4, 5] / spread.prod(1)])
-    return np.pad(rows[np.argsort(-best.means[:, 0])], ((0, MOST_BLOBS - len(rows)), (0, 0))).ravel()
+    fits = []
+    for count in range(2, MOST_BLOBS + 1):
+        bands_of_intensity = ranks * count // len(points)
+        fits.append(fit_mixture(points, np.eye(count)[bands_of_intensity]))
+    parameters = 1 + 6 + 21  # of each component: its weight, mean and covariance
+    best = min(fits, key=lambda fit: len(fit.weights) * parameters / 2 * np.log(len(points)) - fit.log_likelihood)
+
+    in_space = best.covariances[:, -2:, -2:]
+    width, height = np.sqrt(in_space[:, 0, 0]), np.sqrt(in_space[:, 1, 1])
+    slant = in_space[:, 0, 1] / (width * height)
+    rows = np.column_stack([best.weights, best.means, width, height, slant])
+    brightest_first = rows[np.argsort(-best.means[:, 0])]
+    return np.pad(brightest_first, ((0, MOST_BLOBS - len(rows)), (0, 0))).ravel()

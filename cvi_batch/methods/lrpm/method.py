@@ -1,4 +1,4 @@
-"""Qiu et al., ImageCLEF 2005: low-resolution pixel maps and blobs -> an RBF SVM, for annotating radiographs."""
+"""The settings of `lrpm`, its features, and its classifier."""
 
 from itertools import product
 from typing import Literal
@@ -8,16 +8,20 @@ import numpy as np
 from pydantic import Field
 
 from cvi_batch.imaging.photo import Photo, resize
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.calibration import calibrated, fit_calibration
-from cvi_batch.learning.classifier import Classifier, probabilities, standardised, standardiser
-from cvi_batch.learning.projection import fit_pca, projected, squared_distances
-from cvi_batch.learning.splits import assign_folds
+from cvi_batch.learning.classifier import Classifier, FittedClassifier
+from cvi_batch.learning.projection import squared_distances
+from cvi_batch.learning.splits import assign_folds, folds_to_test
+from cvi_batch.learning.standardising import Scaling
 from cvi_batch.learning.svm import Svm
-from cvi_batch.methods.base import Description, Layout, Method, OneOrMore, Prediction, Samples
+from cvi_batch.methods.base import Method, OneOrMore, Prediction, plain_prediction
+from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.lrpm import blobworld
+from cvi_batch.methods.lrpm.nearest import NearestImage, fit_nearest_image
+from cvi_batch.methods.samples import Samples
 
-SIDE, MAP, BINS = 128, 16, 256
+SIDE, MAP = 128, 16  # px, of the picture that is described, and of its low-resolution maps
+BINS = 256
+GAMMAS, CS = (0.5, 1, 0.25, 2, 0.1), (10, 1, 100)  # of the SVM. The first wins a tie
 TEXTURES = ("contrast", "anisotropy", "polarity")
 SETS = {name: [f"{name}_{y}_{x}" for y in range(MAP) for x in range(MAP)] for name in ("grey", *TEXTURES)}
 SETS |= {"histograms": [f"{name}_bin{k}" for name in TEXTURES for k in range(BINS)], "blobs": blobworld.BLOB_NAMES}
@@ -50,69 +54,61 @@ class Lrpm(Method):
 
     def lightness(self, photo: Photo) -> np.ndarray:
         small = resize(photo.pixels, (SIDE, SIDE))
-        return cv2.cvtColor(cv2.medianBlur(small, 3) if self.filtered else small, cv2.COLOR_RGB2Lab)[
-            ..., 0
-        ] / np.float32(255)
+        if self.filtered:
+            small = cv2.medianBlur(small, 3)
+        return cv2.cvtColor(small, cv2.COLOR_RGB2Lab)[..., 0] / np.float32(255)
 
     def describe(self, photo: Photo) -> Description:
         lightness = self.lightness(photo)
-        maps = blobworld.texture(lightness)
-        features = [resize(plane, (MAP, MAP)) for plane in (lightness, *maps)]
-        features += [
-            np.bincount(np.minimum(plane * BINS, BINS - 1).astype(int).ravel(), minlength=BINS) / plane.size
-            for plane in maps
-        ]
-        features += [blobworld.blobs(blobworld.blob_points(lightness, maps))]
-        return Description.whole(self.layout, np.concatenate(features, axis=None)[None])
+        textures = blobworld.texture(lightness)
+        pixel_maps = [resize(plane, (MAP, MAP)) for plane in (lightness, *textures)]
+        histograms = [_histogram(plane) for plane in textures]
+        blobs = blobworld.blobs(blobworld.blob_points(lightness, textures))
+        return Description.of_one_scale(self.layout, np.concatenate([*pixel_maps, *histograms, blobs], axis=None)[None])
 
     def embed(self, description: Description) -> np.ndarray:
         return description.features[0, 0, np.isin(SET_OF, self.features)]
 
-    def fit(self, samples: Samples, seed: int) -> Arrays:
-        samples, rng = samples.labelled(), np.random.default_rng(seed)
-        capped = (
-            rng.permutation(np.flatnonzero(samples.labels == k))[: self.most_per_class]
-            for k in np.unique(samples.labels)
-        )
-        samples = samples[np.sort(np.concatenate(list(capped)))]
-        x, y = np.array([self.embed(description) for description, _ in samples]), samples.labels
-        folds, scaling = assign_folds(y, samples.groups, 5, seed), standardiser(x)
-        z = standardised(scaling, x)
-        if self.classifier == "svm":
-            return Classifier(_tuned(z, y, folds), tied=True).fit(x, y, folds, seed)[0]
-        pca = fit_pca(z, 40)
-        arrays: Arrays = scaling | {"pca": pca, "points": projected(pca, z), "labels": y}
-        distances = np.where(folds[:, None] == folds, np.inf, squared_distances(arrays["points"], arrays["points"]))
-        return arrays | {"calibration": fit_calibration(_nearness(distances, y), y, tied=True)}
+    def fit(self, samples: Samples, seed: int) -> FittedClassifier | NearestImage:
+        samples = self._capped(samples.labelled(), seed)
+        x = np.array([self.embed(description) for description in samples.descriptions()])
+        y = samples.labels
+        folds = assign_folds(y, samples.groups, 5, seed)
+        if self.classifier == "pca":
+            return fit_nearest_image(x, y, folds)
+        return Classifier(_tuned(x, y, folds), tied=True).fit(x, y, folds, seed)
 
-    def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
-        x = self.embed(description)[None]
-        if self.classifier == "svm":
-            p = probabilities(arrays, x, len(classes))[0]
-        else:
-            distances = squared_distances(projected(arrays["pca"], standardised(arrays, x)), arrays["points"])
-            p = calibrated(arrays["calibration"], _nearness(distances, arrays["labels"]), len(classes))[0]
-        return Prediction(p, self.doubt(p, classes))
+    def _capped(self, samples: Samples, seed: int) -> Samples:
+        rng = np.random.default_rng(seed)
+        by_class = [np.flatnonzero(samples.labels == label) for label in np.unique(samples.labels)]
+        chosen = [rng.permutation(rows)[: self.most_per_class] for rows in by_class]
+        return samples[np.sort(np.concatenate(chosen))]
+
+    def predict(
+        self, fitted: FittedClassifier | NearestImage, description: Description, classes: tuple[str, ...]
+    ) -> Prediction:
+        p = fitted.probabilities(self.embed(description)[None], len(classes))[0]
+        return plain_prediction(self, p, classes)
 
 
-def _nearness(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(row, class): how near the nearest example of each class is, against the nearest of any."""
-    nearest = np.column_stack([distances[:, labels == k].min(1) for k in np.unique(labels)]) + 1e-9
-    return -np.log(np.minimum(nearest / nearest.min(1, keepdims=True), 20))
+def _histogram(plane: np.ndarray) -> np.ndarray:
+    bins = np.minimum(plane * BINS, BINS - 1).astype(int)
+    return np.bincount(bins.ravel(), minlength=BINS) / plane.size
 
 
-def _tuned(z: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Svm:
+def _tuned(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Svm:
     """The kernel width and C that do best across the training photos' own folds."""
     from sklearn.svm import SVC
 
+    z = Scaling.of(x)(x)
     distances = squared_distances(z, z) / z.shape[1]
 
-    def accuracy(gamma: float, c: float) -> int:
-        kernel, right = np.exp(-gamma * distances), 0
-        for train, test in ((folds != k, folds == k) for k in np.unique(folds) if len(set(y[folds != k])) > 1):
-            machine = SVC(kernel="precomputed", C=c).fit(kernel[np.ix_(train, train)], y[train])
+    def right_answers(svm: Svm) -> int:
+        kernel = np.exp(-svm.gamma * distances)
+        right = 0
+        for train, test in folds_to_test(folds, y):
+            machine = SVC(kernel="precomputed", C=svm.c).fit(kernel[np.ix_(train, train)], y[train])
             right += (machine.predict(kernel[np.ix_(test, train)]) == y[test]).sum()
         return right
 
-    gamma, c = max(product((0.5, 1, 0.25, 2, 0.1), (10, 1, 100)), key=lambda pair: accuracy(*pair))
-    return Svm("rbf", "one-vs-all", c, gamma)
+    return max((Svm("rbf", "one-vs-all", c, gamma) for gamma, c in product(GAMMAS, CS)), key=right_answers)

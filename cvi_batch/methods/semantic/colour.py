@@ -43,7 +43,7 @@ def _statistics(rgb: np.ndarray, ycc: np.ndarray, boxes: np.ndarray) -> np.ndarr
 @kernel
 def _median(histogram: np.ndarray, count: int, level: int) -> float:
     """Walks from `level`, a guess, to the middle two values."""
-    seen = 0
+    seen = 0  # how many values are at or below `level`
     for lower in range(level + 1):
         seen += histogram[lower]
     while seen - histogram[level] > (count - 1) // 2:

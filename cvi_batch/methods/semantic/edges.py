@@ -24,12 +24,16 @@ def _kinds(grey: np.ndarray) -> np.ndarray:
     """The strongest response of the block at each pixel, or 5 for none. Squares keep it in integers."""
     kinds = np.full(grey.shape, 5, np.uint8)
     for y in range(grey.shape[0] - 1):
-        upper, lower, out = grey[y], grey[y + 1], kinds[y]
+        upper, lower = grey[y], grey[y + 1]
+        out = kinds[y]
         for x in range(grey.shape[1] - 1):
-            a, b, c, d = (np.int32(upper[x]), np.int32(upper[x + 1]), np.int32(lower[x]), np.int32(lower[x + 1]))
+            a, b = np.int32(upper[x]), np.int32(upper[x + 1])
+            c, d = np.int32(lower[x]), np.int32(lower[x + 1])
             vertical, horizontal = np.int32((a - b + c - d) ** 2), np.int32((a + b - c - d) ** 2)
             rising, falling = np.int32(2 * (a - d) ** 2), np.int32(2 * (b - c) ** 2)
-            best = max(vertical, horizontal, rising, falling, np.int32(4 * (a - b - c + d) ** 2))
+            undirected = np.int32(4 * (a - b - c + d) ** 2)
+            best = max(vertical, horizontal, rising, falling, undirected)
+            # The first of a tie wins. Written without branches, the loop is vectorised.
             kind = 3 if falling == best else 4
             kind = 2 if rising == best else kind
             kind = 1 if horizontal == best else kind
@@ -40,6 +44,7 @@ def _kinds(grey: np.ndarray) -> np.ndarray:
 
 @kernel
 def _accumulate(kinds: np.ndarray, magnitude: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The share of each box's blocks that each kind of edge wins, then its mean gradient."""
     out = np.zeros((len(boxes), 6), np.float32)
     for n, (left, top, right, bottom) in enumerate(boxes):
         across, down = (right - left) // 2, (bottom - top) // 2

@@ -11,10 +11,12 @@ RADII = (1, 3)
 NAMES = [f"lbp_r{radius}_{code}" for radius in RADII for code in range(10)]
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(int)
+# The code of each 8-bit pattern: how many neighbours are set if they form one arc, and otherwise 9.
 _UNIFORM = np.where(np.abs(np.diff(_BITS)).sum(1) <= 2, _BITS.sum(1), 9).astype(np.uint8)
 
 
 def lbp(grey: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """(box, 20)"""
     padded = np.pad(grey, max(RADII)).astype(np.float64)
     angles = np.arange(8) * np.pi / 4
     circle = np.stack([-np.sin(angles), np.cos(angles)], axis=1)
@@ -29,13 +31,18 @@ def _spans(boxes: np.ndarray, height: int) -> np.ndarray:
     spans = np.zeros((height, 2), np.int64)
     for left, top, right, bottom in boxes:
         for y in range(top, bottom):
-            spans[y] = min(spans[y, 0], left) if spans[y, 1] else left, max(spans[y, 1], right)
+            is_empty = spans[y, 1] == 0
+            spans[y, 0] = left if is_empty else min(spans[y, 0], left)
+            spans[y, 1] = max(spans[y, 1], right)
     return spans
 
 
 @exact_kernel
 def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """Ties are common on skin, so this interpolates in scikit-image's order of operations."""
+    """For each pixel, a bit for each of its eight neighbours at (down, right) `offsets` that is at least as bright.
+
+    Ties are common on skin, so this interpolates in scikit-image's order of operations.
+    """
     height, width = padded.shape[0] - 2 * margin, padded.shape[1] - 2 * margin
     patterns = np.zeros((height, width), np.uint8)
     across = np.empty((8, width))
@@ -45,13 +52,16 @@ def _patterns(padded: np.ndarray, margin: int, offsets: np.ndarray, spans: np.nd
         start, count = spans[y, 0], spans[y, 1] - spans[y, 0]
         centre, out = padded[y + margin, margin + start :], patterns[y, start:]
         for k in range(8):
-            row, column = int(np.floor(offsets[k, 0])) + y + margin, int(np.floor(offsets[k, 1])) + margin + start
-            upper, bit = padded[row, column:], np.uint8(1 << k)
-            if k % 2 == 0:
+            row = int(np.floor(offsets[k, 0])) + y + margin
+            column = int(np.floor(offsets[k, 1])) + margin + start
+            upper = padded[row, column:]
+            bit = np.uint8(1 << k)
+            if k % 2 == 0:  # this neighbour lies on a whole pixel
                 for x in range(count):
                     out[x] |= bit * (upper[x] >= centre[x])
                 continue
-            lower, down, right = padded[row + 1, column:], (y + offsets[k, 0]) % 1, across[k, start:]
+            lower = padded[row + 1, column:]
+            down, right = (y + offsets[k, 0]) % 1, across[k, start:]  # how far it lies past the upper left pixel
             for x in range(count):
                 top = (1 - right[x]) * upper[x] + right[x] * upper[x + 1]
                 bottom = (1 - right[x]) * lower[x] + right[x] * lower[x + 1]

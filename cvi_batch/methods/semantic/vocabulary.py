@@ -1,18 +1,30 @@
-"""A K-means vocabulary of visual words."""
+"""A K-means vocabulary of visual words, which stands in for concepts where no patch is labelled."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.fitted import Inline
 from cvi_batch.learning.projection import squared_distances
+from cvi_batch.learning.standardising import Standardiser
+
+DEFAULT_WORDS = 100
 
 
-def fit_vocabulary(x: np.ndarray, size: int, seed: int) -> Arrays:
+@dataclass(frozen=True)
+class Vocabulary:
+    standardiser: Inline[Standardiser]
+    words: np.ndarray
+
+    def nearest(self, x: np.ndarray) -> np.ndarray:
+        """(patch, word): 1 for each patch's nearest word, and 0 for the others."""
+        nearest = squared_distances(self.standardiser(x), self.words).argmin(1)
+        return np.equal.outer(nearest, np.arange(len(self.words))).astype(np.float32)
+
+
+def fit_vocabulary(x: np.ndarray, size: int, seed: int) -> Vocabulary:
     from sklearn.cluster import KMeans
 
-    mean, scale = x.mean(0), np.maximum(x.std(0), 1e-6)
+    standardiser = Standardiser.of(x)
     means = KMeans(min(size, len(x)), init="random", n_init=1, max_iter=30, random_state=seed)
-    return {"mean": mean, "scale": scale, "words": means.fit((x - mean) / scale).cluster_centers_}
-
-
-def nearest_words(vocabulary: Arrays, x: np.ndarray) -> np.ndarray:
-    return squared_distances((x - vocabulary["mean"]) / vocabulary["scale"], vocabulary["words"]).argmin(1)
+    return Vocabulary(standardiser, means.fit(standardiser(x)).cluster_centers_)

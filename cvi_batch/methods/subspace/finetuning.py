@@ -1,14 +1,91 @@
 """Fine-tune a timm network with a 128-unit layer, as in the foot-ulcer paper. Needs the torch extra."""
 
-from typing import Any
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cvi_batch.errors import InputError
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.imaging.photo import Photo, resize
+from cvi_batch.learning.targets import Targets
+from cvi_batch.methods.subspace.linear import Head
 
 UNITS, BATCH = 128, 16
 ALIASES = {"xception": "legacy_xception.tf_in1k"}
+
+_last_loaded: dict[tuple[str, str, bytes], Any] = {}  # building a network takes longer than describing a photo
+
+
+class Example(NamedTuple):
+    picture: np.ndarray
+    label: str
+
+
+@dataclass(frozen=True)
+class FineTuned:
+    network: dict[str, np.ndarray]  # PyTorch's state, up to the 128 units
+    head: Head
+    outputs: np.ndarray  # the names of the head's outputs, as the bytes of a JSON list
+
+    @property
+    def output_names(self) -> list[str]:
+        return json.loads(self.outputs.tobytes())
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    """The `EncoderPlan` of a network that is not frozen."""
+
+    network: str
+    side: int
+    epochs: tuple[int, int]
+    labels: tuple[str, ...]
+    device: str
+    patient_share: float
+    lender = None
+    composes_scenes = False
+
+    def example(self, photo: Photo, label: str) -> Example | None:
+        return Example(resize(photo.pixels, (self.side, self.side)), label) if label else None
+
+    def fit(self, examples: Sequence[Example]) -> FineTuned:
+        """First the two new layers alone, then everything at a lower rate."""
+        import torch
+
+        targets = Targets(tuple(sorted({example.label for example in examples})), self.labels)
+        if len(targets.classes) < 2:
+            raise InputError("Fine-tuning needs labelled photos of at least two classes. Raise network_share.")
+        pictures = np.array([example.picture for example in examples])
+        parts = targets.parts[[targets.classes.index(example.label) for example in examples]]
+        wanted = torch.tensor(parts, dtype=torch.float32, device=self.device)
+
+        torch.manual_seed(0)
+        network = _build(self.network, self.device, pretrained=True)
+        head = torch.nn.Linear(UNITS, len(targets.names)).to(self.device)
+        loss = _loss(wanted, exclusive=not self.labels)
+        for trains_body, epochs, rate in ((False, self.epochs[0], 1e-3), (True, self.epochs[1], 1e-4)):
+            network[0].requires_grad_(trains_body).eval()  # batch statistics stay fixed: these sets are small
+            parameters = [*network.parameters(), *head.parameters()]
+            optimiser = torch.optim.Adam([parameter for parameter in parameters if parameter.requires_grad], rate)
+            for _ in range(epochs):
+                for batch in torch.randperm(len(wanted)).split(BATCH):
+                    optimiser.zero_grad()
+                    loss(head(network(_inputs(network, pictures[batch.numpy()]))), wanted[batch]).backward()
+                    optimiser.step()
+        outputs = np.frombuffer(json.dumps(targets.names).encode(), np.uint8)
+        return FineTuned(_state(network), Head(**_state(head)), outputs)
+
+
+def units(name: str, fine_tuned: FineTuned, device: str, pictures: np.ndarray) -> np.ndarray:
+    """(picture, unit)"""
+    import torch
+
+    network = _loaded(name, fine_tuned, device)
+    with torch.inference_mode(), threadpool_limits(1):
+        return network(_inputs(network, pictures)).cpu().numpy()
 
 
 def check_installed() -> None:
@@ -18,7 +95,7 @@ def check_installed() -> None:
         raise InputError("A fine-tuned network needs cvi-batch's torch extra. network=frozen does not.") from error
 
 
-def _build(name: str, pretrained: bool, device: str) -> Any:
+def _build(name: str, device: str, pretrained: bool) -> Any:
     import timm
     import torch
 
@@ -33,48 +110,33 @@ def _build(name: str, pretrained: bool, device: str) -> Any:
 def _inputs(network: Any, pictures: np.ndarray) -> Any:
     import torch
 
-    device, recipe = network[1].weight.device, network[0].pretrained_cfg
-    mean, spread = (torch.tensor(recipe[name], device=device) for name in ("mean", "std"))
+    body, new_layer, _ = network
+    device = new_layer.weight.device
+    mean, spread = (torch.tensor(body.pretrained_cfg[name], device=device) for name in ("mean", "std"))
     return ((torch.from_numpy(pictures).to(device) / 255 - mean) / spread).permute(0, 3, 1, 2)
 
 
-def finetune(
-    name: str, pictures: np.ndarray, targets: np.ndarray, exclusive: bool, epochs: tuple[int, int], device: str
-) -> Arrays:
-    """First the two new layers alone, then everything at a lower rate. Rare targets weigh more."""
+def _loss(wanted: Any, exclusive: bool) -> Any:
+    """Rare targets weigh more."""
     import torch
 
-    torch.manual_seed(0)
-    network, head = _build(name, True, device), torch.nn.Linear(UNITS, targets.shape[1]).to(device)
-    wanted = torch.tensor(targets, dtype=torch.float32, device=device)
     counts = wanted.sum(0).clamp(min=1)
     if exclusive:
-        loss: Any = torch.nn.CrossEntropyLoss(len(wanted) / counts / len(counts))
-    else:
-        loss = torch.nn.BCEWithLogitsLoss(pos_weight=(len(wanted) - counts).clamp(min=1) / counts)
-    for whole, (count, rate) in enumerate(zip(epochs, (1e-3, 1e-4), strict=True)):
-        network[0].requires_grad_(bool(whole)).eval()  # batch statistics stay fixed: these sets are small
-        optimiser = torch.optim.Adam([p for p in (*network.parameters(), *head.parameters()) if p.requires_grad], rate)
-        for batch in (batch for _ in range(count) for batch in torch.randperm(len(wanted)).split(BATCH)):
-            optimiser.zero_grad()
-            loss(head(network(_inputs(network, pictures[batch.numpy()]))), wanted[batch]).backward()
-            optimiser.step()
-    return {
-        part: {key: value.cpu().numpy() for key, value in module.state_dict().items()}
-        for part, module in (("network", network), ("head", head))
-    }
+        return torch.nn.CrossEntropyLoss(len(wanted) / counts / len(counts))
+    return torch.nn.BCEWithLogitsLoss(pos_weight=(len(wanted) - counts).clamp(min=1) / counts)
 
 
-def load_network(name: str, weights: Arrays, device: str) -> Any:
+def _state(module: Any) -> dict[str, np.ndarray]:
+    return {name: value.cpu().numpy() for name, value in module.state_dict().items()}
+
+
+def _loaded(name: str, fine_tuned: FineTuned, device: str) -> Any:
     import torch
 
-    network = _build(name, False, device)
-    network.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
-    return network.eval()
-
-
-def units(network: Any, pictures: np.ndarray) -> np.ndarray:
-    import torch
-
-    with torch.inference_mode():
-        return network(_inputs(network, pictures)).cpu().numpy()
+    key = name, device, fine_tuned.head.weight.tobytes()
+    if (network := _last_loaded.get(key)) is None:
+        network = _build(name, device, pretrained=False)
+        network.load_state_dict({part: torch.tensor(value) for part, value in fine_tuned.network.items()})
+        _last_loaded.clear()
+        _last_loaded[key] = network.eval()
+    return network

@@ -1,42 +1,76 @@
 """Random forests as plain arrays, and a multi-label forest made of them."""
 
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from cvi_batch.learning.arrays import Arrays
+from cvi_batch.learning.fitted import Inline
 
 LEAF = 8
 
 
-def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, seed: int) -> Arrays:
-    """`y` counts from 0 without gaps. The trees' nodes lie end to end, and a leaf leads to itself."""
+@dataclass(frozen=True)
+class Forest:
+    """The nodes of all its trees, end to end. A leaf leads to itself."""
+
+    roots: np.ndarray
+    children: np.ndarray  # (node, 2): at most the threshold, and over it
+    features: np.ndarray
+    thresholds: np.ndarray
+    shares: np.ndarray  # (node, class)
+
+    def probabilities(self, row: np.ndarray) -> np.ndarray:
+        """Steps down all the trees at once."""
+        row = row.astype(np.float32)
+        nodes = self.roots
+        while True:
+            is_over = row[self.features[nodes]] > self.thresholds[nodes]
+            below = self.children[nodes, is_over.astype(int)]
+            if np.array_equal(below, nodes):
+                return self.shares[nodes].mean(0, dtype=float)
+            nodes = below
+
+
+def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, seed: int) -> Forest:
+    """`y` counts from 0 without gaps."""
     from sklearn.ensemble import RandomForestClassifier
 
     fitted = RandomForestClassifier(trees, min_samples_leaf=LEAF, random_state=seed).fit(x, y)
     grown = [estimator.tree_ for estimator in fitted.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in grown[:-1])])
-    children = [
-        root + np.where(tree.children_left < 0, np.arange(tree.node_count), [tree.children_left, tree.children_right]).T
-        for root, tree in zip(roots, grown, strict=True)
-    ]
-    return {
-        "roots": roots,
-        "children": np.concatenate(children, dtype=np.int32),
-        "features": np.concatenate([np.maximum(tree.feature, 0) for tree in grown], dtype=np.int32),
-        "thresholds": np.concatenate([tree.threshold for tree in grown]),
-        "shares": np.concatenate([tree.value[:, 0] for tree in grown], dtype=np.float32),
-    }
-
-
-def forest_probabilities(forest: Arrays, row: np.ndarray) -> np.ndarray:
-    row, nodes, before = row.astype(np.float32), forest["roots"], None
-    while before is None or (nodes != before).any():
-        before, nodes = (
-            nodes,
-            forest["children"][nodes, (row[forest["features"][nodes]] > forest["thresholds"][nodes]).astype(int)],
+    children = []
+    for root, tree in zip(roots, grown, strict=True):
+        is_leaf = tree.children_left < 0
+        children.append(
+            root + np.where(is_leaf, np.arange(tree.node_count), [tree.children_left, tree.children_right]).T
         )
-    return forest["shares"][nodes].mean(0, dtype=float)
+    return Forest(
+        roots,
+        np.concatenate(children, dtype=np.int32),
+        features=np.concatenate([np.maximum(tree.feature, 0) for tree in grown], dtype=np.int32),
+        thresholds=np.concatenate([tree.threshold for tree in grown]),
+        shares=np.concatenate([tree.value[:, 0] for tree in grown], dtype=np.float32),
+    )
+
+
+@dataclass(frozen=True)
+class GroupForest:
+    """A forest over the combinations of one group of labels."""
+
+    forest: Inline[Forest]
+    to_classes: np.ndarray  # (combination, class): whether the class has that combination
+
+
+@dataclass(frozen=True)
+class LabelForests:
+    forests: dict[int, GroupForest]
+
+    def probabilities(self, row: np.ndarray) -> np.ndarray:
+        """Of each class, with the groups taken to be independent."""
+        by_group = [group.forest.probabilities(row) @ group.to_classes for group in self.forests.values()]
+        p = np.prod(by_group, axis=0) + 1e-9
+        return p / p.sum()
 
 
 def dependent_groups(flags: np.ndarray) -> np.ndarray:
@@ -52,29 +86,20 @@ def dependent_groups(flags: np.ndarray) -> np.ndarray:
 
 
 def fit_label_forests(
-    x: np.ndarray, y: np.ndarray, parts: np.ndarray, groups: np.ndarray, trees: int, seed: int, own: bool
-) -> Arrays:
-    """A forest for each group of labels, over the combinations of that group. `parts` is (class, label).
+    x: np.ndarray, y: np.ndarray, parts: np.ndarray, groups: np.ndarray, trees: int, seed: int, column_per_label: bool
+) -> LabelForests:
+    """`parts` is (class, label), and `groups` has each label's group.
 
-    With `own`, `x` has a column for each label, and a forest sees only those of its group.
+    If `x` has a `column_per_label`, a forest sees only those of its own group.
     """
     forests = {}
     for group in np.unique(groups):
-        codes = np.unique(parts[:, groups == group], axis=0, return_inverse=True)[1].ravel()
-        seen, targets = np.unique(codes[y], return_inverse=True)
-        columns = np.flatnonzero(groups == group) if own else np.arange(x.shape[1])
+        combination_of_class = np.unique(parts[:, groups == group], axis=0, return_inverse=True)[1].ravel()
+        seen, targets = np.unique(combination_of_class[y], return_inverse=True)
+        columns = np.flatnonzero(groups == group) if column_per_label else np.arange(x.shape[1])
         forest = fit_forest(x[:, columns], targets, trees, seed)
-        forests[str(group)] = forest | {
-            "features": columns[forest["features"]],
-            "to_classes": (seen[:, None] == codes).astype(np.float32),
-        }
-    return forests
-
-
-def label_forest_probabilities(forests: Arrays, row: np.ndarray) -> np.ndarray:
-    """Of each class, with the groups taken to be independent."""
-    p = (
-        np.prod([forest_probabilities(forest, row) @ forest["to_classes"] for forest in forests.values()], axis=0)
-        + 1e-9
-    )
-    return p / p.sum()
+        forests[int(group)] = GroupForest(
+            replace(forest, features=columns[forest.features]),
+            to_classes=(seen[:, None] == combination_of_class).astype(np.float32),
+        )
+    return LabelForests(forests)

@@ -1,6 +1,11 @@
 """Sets of vectors as points on a Grassmann manifold."""
 
+from dataclasses import dataclass
+
 import numpy as np
+
+from cvi_batch.learning.fitted import Inline
+from cvi_batch.learning.standardising import Scaling
 
 
 def subspace(vectors: np.ndarray, rank: int) -> np.ndarray:
@@ -11,4 +16,53 @@ def subspace(vectors: np.ndarray, rank: int) -> np.ndarray:
 def geodesic_distances(basis: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The length of the vector of principal angles between one subspace and each of the others."""
     products = (others.reshape(-1, others.shape[2]) @ basis.T).reshape(len(others), others.shape[1], -1)
-    return np.linalg.norm(np.arccos(np.linalg.svd(products.astype(float), compute_uv=False).clip(0, 1)), axis=1)
+    cosines = np.linalg.svd(products.astype(float), compute_uv=False).clip(0, 1)
+    return np.linalg.norm(np.arccos(cosines), axis=1)
+
+
+@dataclass(frozen=True)
+class Representatives:
+    """Some images' subspaces. Any other image is described by how far it lies from each."""
+
+    scaling: Inline[Scaling]
+    bases: np.ndarray  # (representative, rank, feature)
+
+    @property
+    def rank(self) -> int:
+        return self.bases.shape[1]
+
+    def distances(self, vectors: np.ndarray) -> np.ndarray:
+        """From one image's set of vectors."""
+        return geodesic_distances(_lifted_subspace(self.scaling(vectors), self.rank), self.bases)
+
+    def closeness(self, distances: np.ndarray) -> np.ndarray:
+        return np.cos(distances / np.sqrt(self.rank))
+
+    def closeness_to_each_other(self) -> np.ndarray:
+        return self.closeness(np.array([geodesic_distances(basis, self.bases) for basis in self.bases]))
+
+
+def fit_representatives(sets: np.ndarray, candidates: np.ndarray, count: int, rank: int, seed: int) -> Representatives:
+    """Both are (image, vector, feature). All `sets` give the scaling, and up to `count` candidates are chosen."""
+    scaling = Scaling.of(sets.reshape(-1, sets.shape[2]))
+    chosen = candidates[k_medians(scaling(candidates.mean(1)), count, seed)]
+    return Representatives(scaling, np.array([_lifted_subspace(scaling(vectors), rank) for vectors in chosen]))
+
+
+def _lifted_subspace(z: np.ndarray, rank: int) -> np.ndarray:
+    """With a constant added, since a line through the origin cannot tell a centred vector from its opposite."""
+    z = z / (np.linalg.norm(z, axis=1, keepdims=True) + 1e-9)
+    return subspace(np.pad(z, ((0, 0), (0, 1)), constant_values=1), rank)
+
+
+def k_medians(x: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """For each cluster by L1 distance, the row nearest its median. With no more rows than clusters, all rows."""
+    from scipy.spatial.distance import cdist
+
+    if len(x) <= count:
+        return np.arange(len(x))
+    centres = x[np.random.default_rng(seed).permutation(len(x))[:count]]
+    for _ in range(10):
+        owner = cdist(x, centres, "cityblock").argmin(1)
+        centres = np.array([np.median(x[owner == k], axis=0) for k in np.unique(owner)])
+    return np.unique(cdist(centres, x, "cityblock").argmin(1))

@@ -1,34 +1,48 @@
-"""Alavi 2021: deep features of an image set -> a subspace -> distances to unlabelled images -> a multi-label forest."""
+"""The settings of `subspace`, and its way from a set of crops to labels."""
 
-import json
-import logging
-from collections.abc import Sequence
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from cvi_batch.errors import InputError
 from cvi_batch.features.backbone import PATCH, WIDTH
-from cvi_batch.features.weights import load_backbone, read_weights
-from cvi_batch.imaging.photo import Photo, resize
-from cvi_batch.learning.arrays import Arrays, softmax
-from cvi_batch.learning.classifier import standardised, standardiser
-from cvi_batch.learning.medoids import k_medians
-from cvi_batch.learning.projection import fit_kernel_ridge, projected
+from cvi_batch.imaging.photo import Photo, in_pixels, resize
+from cvi_batch.learning.fitted import Inline
+from cvi_batch.learning.projection import Projection
 from cvi_batch.learning.targets import Targets
-from cvi_batch.methods.base import FIT, UNLABELLED, Description, Layout, Method, Prediction, Samples
+from cvi_batch.methods.base import Method, Prediction, plain_prediction
+from cvi_batch.methods.description import Description, Layout
+from cvi_batch.methods.equipment import Equipment
+from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.subspace import finetuning
-from cvi_batch.methods.subspace.forest import dependent_groups, fit_label_forests, label_forest_probabilities
-from cvi_batch.methods.subspace.grassmann import geodesic_distances, subspace
-from cvi_batch.methods.subspace.linear import fit_probe
+from cvi_batch.methods.subspace.forest import LabelForests, dependent_groups, fit_label_forests
+from cvi_batch.methods.subspace.grassmann import Representatives, fit_representatives
+from cvi_batch.methods.subspace.linear import Head, fit_head, fit_kernel_ridge
 
 FROZEN, DEPTHS = "frozen", (4, 8, 12)
 # The image set: the whole picture, then shifted crops. Every other one is mirrored.
 CROPS = np.array([(0, 0, 1, 1), (0, 0, 1, 1), *((x, y, x + 0.8, y + 0.8) for x in (0, 0.2) for y in (0, 0.2))])
+RIDGE_PENALTY = 0.5
 
-log = logging.getLogger(__name__)
-_loaded: dict[str, Any] = {}
+
+@dataclass(frozen=True)
+class FittedForest:
+    representatives: Inline[Representatives]
+    directions: Projection | None  # if it is oblique: from closeness to the representatives, to a score for each label
+    forests: Inline[LabelForests]
+
+    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
+        x = self.representatives.distances(vectors)
+        if self.directions:
+            x = self.directions(self.representatives.closeness(x))
+        return self.forests.probabilities(x)
+
+
+@dataclass(frozen=True)
+class FittedBaseline:
+    head: Head | None  # a fine-tuned network has its own
 
 
 class Subspace(Method):
@@ -69,121 +83,85 @@ class Subspace(Method):
 
     @property
     def layout(self) -> Layout:
-        frozen = tuple(f"block{depth}_{k}" for depth in DEPTHS for k in range(WIDTH))
-        return Layout(
-            (1,), len(CROPS), frozen if self.network == FROZEN else tuple(f"unit_{k}" for k in range(finetuning.UNITS))
-        )
+        if self.network == FROZEN:
+            names = [f"block{depth}_{k}" for depth in DEPTHS for k in range(WIDTH)]
+        else:
+            names = [f"unit_{k}" for k in range(finetuning.UNITS)]
+        return Layout((1,), len(CROPS), tuple(names))
 
-    @property
-    def encoder_source(self) -> str | None:
-        return None if self.network == FROZEN else FIT
+    def network_found(self) -> Equipment:
+        if self.network == FROZEN:
+            return self.equipment.with_backbone_found()
+        finetuning.check_installed()
+        return self.equipment
 
-    @property
-    def encoder_share(self) -> float | None:
-        return self.network_share
-
-    def check_ready(self) -> None:
-        self.runtime.check_device()
-        read_weights(self.runtime.backbone) if self.network == FROZEN else finetuning.check_installed()
-
-    def encoder_example(self, photo: Photo, label: str) -> Any:
-        return (resize(photo.pixels, (self._side, self._side)), label) if label else None
-
-    def fit_encoder(self, examples: Sequence[Any]) -> Arrays:
-        targets = Targets(tuple(sorted({label for _, label in examples})), self.labels)
-        if len(targets.classes) < 2:
-            raise InputError("Fine-tuning needs labelled photos of at least two classes. Raise network_share.")
-        wanted = targets.parts[[targets.classes.index(label) for _, label in examples]]
-        pictures = np.array([picture for picture, _ in examples])
-        encoder = finetuning.finetune(self.network, pictures, wanted, not self.labels, self.epochs, self.runtime.device)
-        return encoder | {"outputs": np.frombuffer(json.dumps(targets.names).encode(), np.uint8)}
+    def encoder_plan(self) -> finetuning.FineTuning | None:
+        if self.network == FROZEN:
+            return None
+        device = self.equipment.device
+        return finetuning.FineTuning(self.network, self._side, self.epochs, self.labels, device, self.network_share)
 
     def image_set(self, photo: Photo) -> np.ndarray:
-        corners = np.rint(CROPS * np.tile(photo.size, 2)).astype(int)
-        crops = (
-            photo.pixels[top : max(bottom, top + 1), left : max(right, left + 1)]
-            for left, top, right, bottom in corners
-        )
-        return np.array(
-            [resize(crop, (self._side, self._side))[:, :: -1 if n % 2 else 1] for n, crop in enumerate(crops)]
-        )
+        pictures = []
+        for number, (left, top, right, bottom) in enumerate(np.rint(in_pixels(CROPS, photo.size)).astype(int)):
+            crop = photo.pixels[top : max(bottom, top + 1), left : max(right, left + 1)]
+            picture = resize(crop, (self._side, self._side))
+            pictures.append(picture[:, ::-1] if number % 2 else picture)
+        return np.array(pictures)
 
     def describe(self, photo: Photo) -> Description:
+        pictures = self.image_set(photo)
         if self.network == FROZEN:
-            backbone, every = (
-                load_backbone(self.runtime.backbone, self.runtime.device),
-                np.ones((self._side // PATCH,) * 2, bool),
-            )
-            middle = np.exp(-((np.indices(every.shape) / (len(every) - 1) - 0.5) ** 2).sum(0) / 0.08).ravel()
-            # A wound photo has its wound in the middle, and other skin around it.
-            features = (
-                np.array([middle @ backbone.tokens(picture, every, DEPTHS) for picture in self.image_set(photo)])
-                / middle.sum()
-            )
+            features = self._pooled_tokens(pictures)
         else:
-            key = f"{self.network} {self.runtime.device} {self.encoder['head']['weight'].tobytes()!r}"
-            if key not in _loaded:
-                _loaded.clear()
-                _loaded[key] = finetuning.load_network(self.network, self.encoder["network"], self.runtime.device)
-            features = finetuning.units(_loaded[key], self.image_set(photo))
-        return Description.whole(self.layout, features, CROPS)
+            features = finetuning.units(self.network, self.equipment.encoder, self.equipment.device, pictures)
+        return Description.of_one_scale(self.layout, features, CROPS)
+
+    def _pooled_tokens(self, pictures: np.ndarray) -> np.ndarray:
+        """Each picture's mean token. The middle weighs most, since a wound photo has its wound there."""
+        every_patch = np.ones((self._side // PATCH,) * 2, bool)
+        from_middle = np.indices(every_patch.shape) / (len(every_patch) - 1) - 0.5
+        weights = np.exp(-(from_middle**2).sum(0) / 0.08).ravel()
+        backbone = self.equipment.backbone()
+        return (
+            np.array([weights @ backbone.tokens(picture, every_patch, DEPTHS) for picture in pictures]) / weights.sum()
+        )
 
     def embed(self, description: Description) -> np.ndarray:
         return description.features[0].mean(0)
 
-    def fit(self, samples: Samples, seed: int) -> Arrays:
-        sets = np.array([description.features[0] for description, _ in samples])
-        hidden = np.isin(
-            samples.groups, np.flatnonzero(np.random.default_rng(seed).random(samples.groups.max() + 1) < self.hide)
-        )
-        labelled = (samples.labels != UNLABELLED) & ~hidden
+    def fit(self, samples: Samples, seed: int) -> FittedForest | FittedBaseline:
+        sets = np.array([description.features[0] for description in samples.descriptions()])
+        is_hidden = np.random.default_rng(seed).random(samples.groups.max() + 1) < self.hide
+        labelled = samples.is_labelled & ~is_hidden[samples.groups]
         y = samples.labels[labelled]
         if len(set(y)) < 2:
             raise InputError("Training needs labelled photos of at least two classes. Hide fewer.")
         parts = Targets(samples.classes, self.labels).parts
-        if self.classifier == "network":  # the frozen backbone has no output of its own
-            return {"head": _linear_head(sets[labelled, 0], parts[y])} if self.network == FROZEN else {}
-        arrays = standardiser(sets.reshape(-1, sets.shape[2]))
-        pool = sets if labelled.all() else sets[~labelled]
-        chosen = pool[k_medians(standardised(arrays, pool.mean(1)), self.representatives, seed)]
-        arrays["bases"] = np.array([self._subspace(arrays, vectors) for vectors in chosen])
-        x = np.array([self._relations(arrays, vectors) for vectors in sets[labelled]])
+        if self.classifier == "network":
+            return FittedBaseline(fit_head(sets[labelled, 0], parts[y]) if self.network == FROZEN else None)
+
+        candidates = sets if labelled.all() else sets[~labelled]
+        representatives = fit_representatives(sets, candidates, self.representatives, self.rank, seed)
+        x = np.array([representatives.distances(vectors) for vectors in sets[labelled]])
+        directions = None
         if self.oblique:
-            among = np.array([geodesic_distances(basis, arrays["bases"]) for basis in arrays["bases"]])
-            arrays["directions"], x = fit_kernel_ridge(self._closeness(x), self._closeness(among), parts[y], 0.5)
+            closeness, among = representatives.closeness(x), representatives.closeness_to_each_other()
+            directions, x = fit_kernel_ridge(closeness, among, parts[y], RIDGE_PENALTY)
         groups = dependent_groups(parts[y]) if self.labels else np.zeros(parts.shape[1], int)
-        return arrays | {"forests": fit_label_forests(x, y, parts, groups, self.trees, seed, self.oblique)}
+        forests = fit_label_forests(x, y, parts, groups, self.trees, seed, column_per_label=self.oblique)
+        return FittedForest(representatives, directions, forests)
 
-    def _subspace(self, arrays: Arrays, vectors: np.ndarray) -> np.ndarray:
-        """With a constant added, since a line through the origin cannot tell a centred vector from its opposite."""
-        z = standardised(arrays, vectors)
-        z /= np.linalg.norm(z, axis=1, keepdims=True) + 1e-9
-        return subspace(np.pad(z, ((0, 0), (0, 1)), constant_values=1), self.rank)
-
-    def _closeness(self, distances: np.ndarray) -> np.ndarray:
-        return np.cos(distances / np.sqrt(self.rank))
-
-    def _relations(self, arrays: Arrays, vectors: np.ndarray) -> np.ndarray:
-        return geodesic_distances(self._subspace(arrays, vectors), arrays["bases"])
-
-    def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
+    def predict(
+        self, fitted: FittedForest | FittedBaseline, description: Description, classes: tuple[str, ...]
+    ) -> Prediction:
         vectors = description.features[0]
-        if self.classifier == "forest":
-            x = self._relations(arrays, vectors)
-            x = projected(arrays["directions"], self._closeness(x)) if self.oblique else x
-            p = label_forest_probabilities(arrays["forests"], x)
+        targets = Targets(classes, self.labels)
+        if isinstance(fitted, FittedForest):
+            p = fitted.probabilities(vectors)
+        elif fitted.head:
+            p = fitted.head.probabilities(vectors[0], targets.names, targets)
         else:
-            targets, head = Targets(classes, self.labels), arrays.get("head") or self.encoder["head"]
-            outputs = targets.names if self.network == FROZEN else json.loads(self.encoder["outputs"].tobytes())
-            odds = dict(zip(outputs, head["weight"] @ vectors[0] + head["bias"], strict=True))
-            p = softmax(targets.parts @ np.array([odds.get(name, -30.0) for name in targets.names], float))
-        return Prediction(p, self.doubt(p, classes))
-
-
-def _linear_head(x: np.ndarray, wanted: np.ndarray) -> Arrays:
-    """The log odds of each label or class against the rest."""
-    weight, bias = np.zeros((wanted.shape[1], x.shape[1])), np.where(wanted.all(0), 30.0, -30.0)
-    for k in np.flatnonzero(wanted.any(0) & ~wanted.all(0)):
-        probe = fit_probe(x, wanted[:, k], 0.01)
-        weight[k], bias[k] = probe["weights"][:, 0], probe["bias"][0]
-    return {"weight": weight, "bias": bias}
+            network: finetuning.FineTuned = self.equipment.encoder
+            p = network.head.probabilities(vectors[0], network.output_names, targets)
+        return plain_prediction(self, p, classes)

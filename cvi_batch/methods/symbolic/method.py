@@ -1,25 +1,50 @@
-"""Florea et al. 2006: block textures -> cluster symbols -> nearest neighbours, for telling modalities apart."""
+"""The settings of `symbolic`, and its way from blocks to symbols to the nearest training images."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import cv2
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from cvi_batch.imaging.grid import Grid
 from cvi_batch.imaging.photo import Photo, resize
-from cvi_batch.learning.arrays import Arrays
-from cvi_batch.learning.classifier import standardised, standardiser
-from cvi_batch.learning.medoids import clara
-from cvi_batch.learning.projection import fit_pca, projected, squared_distances
+from cvi_batch.learning.fitted import Inline
+from cvi_batch.learning.projection import Projection, fit_pca
 from cvi_batch.learning.splits import assign_folds
-from cvi_batch.methods.base import Description, Layout, Method, OneOrMore, Prediction, Samples
+from cvi_batch.learning.standardising import Scaling
+from cvi_batch.methods.base import Method, OneOrMore, Prediction, plain_prediction
+from cvi_batch.methods.description import Description, Layout
+from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.symbolic import blocks
-from cvi_batch.methods.symbolic.neighbours import class_profiles, value_differences, votes
+from cvi_batch.methods.symbolic.alphabet import Alphabet, fit_alphabet
+from cvi_batch.methods.symbolic.neighbours import Neighbours, class_profiles
 
 FEATURES = tuple(name for names in blocks.NAMES.values() for name in names)
 FAMILY_OF = np.array([family for family, names in blocks.NAMES.items() for _ in names])
 PCA_COMPONENTS = 113  # as in the paper
+MOST_HELD_OUT = 100  # from each fold, to measure the trust
+
+
+@dataclass(frozen=True)
+class Representation:
+    """An image's blocks as one row: of symbols, of principal components, or else as they are."""
+
+    scaling: Inline[Scaling]
+    alphabet: Inline[Alphabet | None] = None
+    pca: Projection | None = None
+
+    def __call__(self, vector: np.ndarray) -> np.ndarray:
+        z = self.scaling(vector.reshape(blocks.COUNT, -1))
+        if self.alphabet:
+            return self.alphabet.symbols(z).ravel()
+        return self.pca(z.ravel()) if self.pca else z.ravel()
+
+
+@dataclass(frozen=True)
+class FittedSymbolic:
+    representation: Inline[Representation]
+    known: Inline[Neighbours]
+    trust: np.ndarray  # from 0 to 1. The rest of the probability is spread over all classes
 
 
 class Symbolic(Method):
@@ -44,64 +69,55 @@ class Symbolic(Method):
 
     @property
     def layout(self) -> Layout:
-        return Layout((blocks.BLOCK,), 16, FEATURES)
+        return Layout((blocks.BLOCK,), blocks.COUNT, FEATURES)
 
     def grey(self, photo: Photo) -> np.ndarray:
         return resize(cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2GRAY), (blocks.SIDE, blocks.SIDE))
 
     def describe(self, photo: Photo) -> Description:
-        boxes = Grid(4, 4, 1).boxes / 4
-        return Description.whole(self.layout, blocks.block_features(self.grey(photo)), boxes)
+        features = blocks.block_features(self.grey(photo))
+        return Description.of_one_scale(self.layout, features, blocks.GRID.boxes / blocks.SIDE)
 
     def embed(self, description: Description) -> np.ndarray:
         """Compressed, since a nearly black block has a kurtosis in the thousands."""
         return np.arcsinh(description.features[0][:, np.isin(FAMILY_OF, self.features)]).ravel()
 
-    def fit(self, samples: Samples, seed: int) -> Arrays:
-        from scipy.cluster.hierarchy import cut_tree, linkage
+    def fit(self, samples: Samples, seed: int) -> FittedSymbolic:
+        samples = samples.labelled()
+        vectors = np.array([self.embed(description) for description in samples.descriptions()])
+        representation = self._fit_representation(vectors, seed)
+        rows = np.array([representation(vector) for vector in vectors])
+        known = self._remember(rows, samples.labels, len(samples.classes))
+        return FittedSymbolic(representation, known, self._trust(rows, samples, seed))
 
-        samples, count = samples.labelled(), len(samples.classes)
-        x, y = np.array([self.embed(description) for description, _ in samples]), samples.labels
-        arrays = standardiser(every_block := x.reshape(16 * len(x), -1))
-        z = standardised(arrays, every_block)
+    def _fit_representation(self, vectors: np.ndarray, seed: int) -> Representation:
+        every_block = vectors.reshape(blocks.COUNT * len(vectors), -1)
+        scaling = Scaling.of(every_block)
+        z = scaling(every_block)
         if self.representation == "symbols":
-            medoids = arrays["medoids"] = z[clara(z, self.medoids, seed)]
-            tree = linkage(medoids, "single")
-            arrays["cuts"] = np.hstack([cut_tree(tree, min(level, len(medoids))) for level in self.levels]).astype(
-                np.int16
-            )
-        elif self.representation == "pca":
-            arrays["pca"] = fit_pca(z.reshape(len(x), -1), PCA_COMPONENTS)
-        rows = np.array([self._represent(arrays, vector) for vector in x])
-        # One neighbour's vote would claim certainty. It is worth what such votes were on held-out photos.
-        folds, right = assign_folds(y, samples.groups, 5, seed), []
-        for fold in np.unique(folds) if len(set(folds)) > 1 else ():
-            known = self._memory(rows[folds != fold], y[folds != fold], count)
-            held_out = np.flatnonzero(folds == fold)[:100]
-            right += [self._votes(known, rows[n], count).argmax() == y[n] for n in held_out]
-        trust = np.clip((np.mean(right or 0) * count - 1) / (count - 1), 0.01, 0.99)
-        return arrays | self._memory(rows, y, count) | {"trust": np.array(trust)}
+            return Representation(scaling, alphabet=fit_alphabet(z, self.medoids, self.levels, seed))
+        if self.representation == "pca":
+            return Representation(scaling, pca=fit_pca(z.reshape(len(vectors), -1), PCA_COMPONENTS))
+        return Representation(scaling)
 
-    def _represent(self, arrays: Arrays, vector: np.ndarray) -> np.ndarray:
-        z = standardised(arrays, vector.reshape(16, -1))
-        if self.representation == "symbols":
-            return arrays["cuts"][squared_distances(z, arrays["medoids"]).argmin(1)].ravel()
-        return projected(arrays["pca"], z.ravel()) if self.representation == "pca" else z.ravel()
+    def _remember(self, rows: np.ndarray, y: np.ndarray, classes: int) -> Neighbours:
+        profiles = class_profiles(rows, y, self.medoids, classes) if self.representation == "symbols" else None
+        return Neighbours(rows, y, profiles)
 
-    def _memory(self, rows: np.ndarray, y: np.ndarray, count: int) -> Arrays:
-        profiles = (
-            {"profiles": class_profiles(rows, y, self.medoids, count)} if self.representation == "symbols" else {}
-        )
-        return {"rows": rows, "labels": y} | profiles
+    def _trust(self, rows: np.ndarray, samples: Samples, seed: int) -> np.ndarray:
+        """One neighbour's vote would claim certainty. It is worth what such votes were on held-out photos."""
+        y, classes = samples.labels, len(samples.classes)
+        folds = assign_folds(y, samples.groups, 5, seed)
+        right = []
+        if len(set(folds)) > 1:
+            for fold in np.unique(folds):
+                known = self._remember(rows[folds != fold], y[folds != fold], classes)
+                held_out = np.flatnonzero(folds == fold)[:MOST_HELD_OUT]
+                right += [known.votes(rows[n], self.neighbours, classes).argmax() == y[n] for n in held_out]
+        accuracy = np.mean(right) if right else 0
+        above_chance = (accuracy * classes - 1) / (classes - 1)
+        return np.array(np.clip(above_chance, 0.01, 0.99))
 
-    def _votes(self, known: Arrays, row: np.ndarray, count: int) -> np.ndarray:
-        if self.representation == "symbols":
-            distances = value_differences(known["profiles"], row, known["rows"])
-        else:
-            distances = np.sqrt(squared_distances(row[None], known["rows"])[0])
-        return votes(distances, known["labels"], self.neighbours, count)
-
-    def predict(self, arrays: Arrays, description: Description, classes: tuple[str, ...]) -> Prediction:
-        shares = self._votes(arrays, self._represent(arrays, self.embed(description)), len(classes))
-        p = arrays["trust"] * shares + (1 - arrays["trust"]) / len(classes)
-        return Prediction(p, self.doubt(p, classes))
+    def predict(self, fitted: FittedSymbolic, description: Description, classes: tuple[str, ...]) -> Prediction:
+        shares = fitted.known.votes(fitted.representation(self.embed(description)), self.neighbours, len(classes))
+        return plain_prediction(self, fitted.trust * shares + (1 - fitted.trust) / len(classes), classes)

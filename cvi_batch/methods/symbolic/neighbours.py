@@ -1,6 +1,27 @@
 """Nearest neighbours, and the value difference metric between rows of symbols."""
 
+from dataclasses import dataclass
+
 import numpy as np
+
+from cvi_batch.learning.projection import squared_distances
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    rows: np.ndarray
+    labels: np.ndarray
+    profiles: np.ndarray | None = None  # `class_profiles`, if the rows are symbols. Otherwise distance is Euclidean
+
+    def votes(self, row: np.ndarray, count: int, classes: int) -> np.ndarray:
+        """Each class's share of the `count` nearest rows, weighted by inverse distance."""
+        if self.profiles is None:
+            distances = np.sqrt(squared_distances(row[None], self.rows)[0])
+        else:
+            distances = value_differences(self.profiles, row, self.rows)
+        nearest = np.argsort(distances, kind="stable")[:count]
+        weights = np.bincount(self.labels[nearest], 1 / (distances[nearest] + 1e-9), classes)
+        return weights / weights.sum()
 
 
 def class_profiles(symbols: np.ndarray, y: np.ndarray, alphabet: int, classes: int) -> np.ndarray:
@@ -8,19 +29,13 @@ def class_profiles(symbols: np.ndarray, y: np.ndarray, alphabet: int, classes: i
     counts = np.zeros((symbols.shape[1], alphabet, classes), np.float32)
     np.add.at(counts, (np.arange(symbols.shape[1]), symbols, y[:, None]), 1)
     totals = counts.sum(2, keepdims=True)
-    return np.where(totals > 0, counts / np.maximum(totals, 1), np.bincount(y, minlength=classes) / len(y)).astype(
-        np.float32
-    )
+    prior = np.bincount(y, minlength=classes) / len(y)
+    return np.where(totals > 0, counts / np.maximum(totals, 1), prior).astype(np.float32)
 
 
 def value_differences(profiles: np.ndarray, row: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The distance from one row to each of the others: the sum, over attributes and classes, of |P - P'|."""
     attributes = np.arange(len(row))
-    return np.abs(profiles - profiles[attributes, row][:, None]).sum(2)[attributes, others].sum(1)
-
-
-def votes(distances: np.ndarray, labels: np.ndarray, neighbours: int, classes: int) -> np.ndarray:
-    """Each class's share of the nearest rows, weighted by inverse distance."""
-    nearest = np.argsort(distances, kind="stable")[:neighbours]
-    weights = np.bincount(labels[nearest], 1 / (distances[nearest] + 1e-9), classes)
-    return weights / weights.sum()
+    own_profiles = profiles[attributes, row]
+    to_each_symbol = np.abs(profiles - own_profiles[:, None]).sum(2)
+    return to_each_symbol[attributes, others].sum(1)

@@ -1,0 +1,83 @@
+"""The Parquet files in a folder of scores: checksummed, versioned, and read as the current format has them."""
+
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cvi_batch.errors import InputError
+from cvi_batch.storage import files
+from cvi_batch.storage.migrations import migrated_rows, migrated_schema
+
+FORMAT_VERSION = 2
+GROUP_ROWS = 32_768  # that are read at a time
+
+
+class Damaged(InputError):
+    pass
+
+
+class Header(NamedTuple):
+    version: int
+    schema: pa.Schema
+    about: dict[str, Any]  # whatever the writer noted
+
+
+def write_tables(url: str, schema: pa.Schema, tables: Iterable[pa.Table], **about: Any) -> None:
+    """A column that a table lacks is left empty."""
+    schema = schema.with_metadata({"format_version": str(FORMAT_VERSION), "about": json.dumps(about)})
+    with (
+        files.publish(url) as file,
+        pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        for table in tables:
+            writer.write_table(joined([schema.empty_table(), table]), GROUP_ROWS)
+
+
+def joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """With the columns of them all."""
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def read_header(url: str) -> Header:
+    with _opened(url) as (file, version):
+        return Header(version, migrated_schema(file.schema_arrow), json.loads(file.metadata.metadata[b"about"]))
+
+
+def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    with _opened(url) as (file, version):
+        needs_migrating = version == 1 and (columns is None or "urgency" in columns)
+        for group in range(file.num_row_groups):
+            with _damage_named(url):
+                rows = file.read_row_group(group, None if needs_migrating else columns, use_threads=False)
+            yield migrated_rows(rows).select(columns or rows.column_names) if needs_migrating else rows
+
+
+def rewrite(url: str, change: Callable[[pa.Table], pa.Table]) -> None:
+    header = read_header(url)
+    write_tables(url, header.schema, map(change, read_tables(url)), **header.about)
+
+
+@contextmanager
+def _opened(url: str) -> Iterator[tuple[pq.ParquetFile, int]]:
+    with io.BytesIO(files.read(url)) if files.is_remote(url) else pa.memory_map(url) as source:
+        with _damage_named(url):
+            file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+        stated = (file.metadata.metadata or {}).get(b"format_version", b"").decode()
+        if not (stated.isdecimal() and 1 <= int(stated) <= FORMAT_VERSION):
+            raise InputError(
+                f"{files.shown(url)} has results format '{stated}'. This release reads 1 to {FORMAT_VERSION}."
+            )
+        yield file, int(stated)
+
+
+@contextmanager
+def _damage_named(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise Damaged(f"{files.shown(url)} is damaged: {error}") from error

@@ -1,0 +1,1 @@
+"""Independent references, which the benchmarks use too. Nothing here imports the tests or the benchmarks."""

@@ -1,0 +1,160 @@
+"""The pages, in headless Chromium."""
+
+import shutil
+
+import pyarrow as pa
+import pytest
+from playwright.sync_api import sync_playwright
+
+import cvi_batch
+from cvi_batch.report.pages import render
+from cvi_batch.review.worklist import MOST_ENTRIES, URGENCIES, worklist
+from tests.helpers import QUICK, folder_of, jpeg, need, read_csv, uploads
+
+HOSTILE = "<img src=x onerror=alert(1)>\"'&.jpg"
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(program, "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a page at a phone's width, and checks that it needs nothing else, fits, prints and raises no error."""
+    page, faults = browser.new_page(viewport={"width": 375, "height": 700}), []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on(
+        "request",
+        lambda request: (
+            request.is_navigation_request() or request.url.startswith("data:") or faults.append(request.url)
+        ),
+    )
+
+    def show(path):
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.pdf().startswith(b"%PDF")
+        return page
+
+    yield show
+    page.close()
+    assert faults == []
+
+
+def names(page):
+    return page.locator(".entry:visible .name").all_inner_texts()
+
+
+def test_the_worklist_puts_the_most_urgent_first_and_can_be_filtered(show, score, tmp_path):
+    score(folder_of(tmp_path / "in", uploads(5) | {HOSTILE: b"?"}), tmp_path / "out")
+    page = show(tmp_path / "out/report.html")
+    assert names(page)[:4] == ["leg004.jpg", "leg003.jpg", HOSTILE, "leg002.jpg"]
+    assert "not a photo" in page.locator(".entry").nth(2).inner_text()
+    page.select_option("#urgency", label="Mild")
+    assert sorted(names(page)) == ["leg000.jpg", "leg001.jpg"]
+    page.fill("#search", "SPIDER")
+    assert (names(page), page.inner_text("#showing")) == (["leg001.jpg"], "Showing 1 of 6")
+
+
+def test_a_leg_has_one_entry_and_its_worst_photo_decides(show, score, tmp_path):
+    table = "path,patient,side\nleg000.jpg,p,Left\nleg004.jpg,p,L\nleg002.jpg,p,right\nleg001.jpg,p,\n"
+    score(folder_of(tmp_path, uploads(5) | {"m.csv": table}) / "m.csv", tmp_path / "out")
+    page = show(tmp_path / "out/report.html")
+    assert names(page) == ["leg004.jpg", "leg002.jpg", "leg001.jpg"]
+    assert "leg000.jpg (mild)" in page.locator(".entry").first.inner_text()
+
+
+def test_a_night_of_100_000_shows_the_worst_and_says_what_it_leaves(show, tmp_path):
+    count, run = 100_000, "000002-20300108T010000Z"
+    same = {
+        "source": "s",
+        "image": "x.jpg",
+        "status": "scored",
+        "message": None,
+        "label": "mild",
+        "inputs": None,
+        "p_severe": 0.0,
+    }
+    columns = {
+        name: pa.repeat(pa.scalar(value, pa.float64() if name[0] == "p" else pa.string()), count)
+        for name, value in same.items()
+    }
+    columns |= {
+        "key": range(count),
+        "leg": range(count),
+        "urgency": ["severe"] * 2 + ["mild"] * (count - 3) + ["ulcer"],
+    }
+    table = pa.table(columns | {"run_id": ["000001-20200101T010000Z", "000001-20300106T010000Z"] + [run] * (count - 2)})
+    listed = worklist(lambda: [table], "20300107T050000Z", "20300101T010000Z")
+    assert [entry.row["key"] for entry in listed.entries[::MOST_ENTRIES]] == [count - 1, 1]
+    (tmp_path / "report.html").write_text(render("night", run={}, worklist=listed, pictures={}, URGENCIES=URGENCIES))
+    assert "mild (99,498)" in show(tmp_path / "report.html").inner_text("#left-out")
+
+
+def test_the_evaluation_shows_curves_columns_and_mistakes(show, drawn, tmp_path):
+    photos = sorted(drawn.glob("imagedata/[15]/*.png"))
+    lines = [f"{path},{'<i>$a' if (n < 6) != (n == 0) else 'b'},<b>ward{n % 2}" for n, path in enumerate(photos)]
+    manifest = folder_of(tmp_path, {"m.csv": "\n".join(["path,label,ward", *lines])}) / "m.csv"
+    cvi_batch.extract(manifest, tmp_path / "s", method="lrpm", scheduler="sync")
+    metrics = cvi_batch.evaluate(tmp_path / "s", tmp_path / "out", folds=3, repeats=1, scheduler="sync")
+    page = show(tmp_path / "out/report.html")
+    assert page.locator(".charts img").count() == 4
+    assert "b, called <i>$a" in page.locator(".sheet").inner_text()
+    assert "<b>ward1" in page.inner_text("body")
+    assert metrics["by_column"]["ward"]["<b>ward0"]["images"] == 6
+
+
+def test_explain_shows_the_mask_and_each_scale(show, model, tmp_path):
+    row = cvi_batch.explain(folder_of(tmp_path, {HOSTILE: jpeg(5)}) / HOSTILE, tmp_path / "e.html", model=model)
+    page = show(tmp_path / "e.html")
+    assert (row["label"], page.inner_text("h1"), page.locator("figure").count()) == ("severe", HOSTILE, 5)
+
+
+def test_similar_finds_cases_of_the_same_kind(show, store, tmp_path):
+    cases = cvi_batch.similar(folder_of(tmp_path, {"a.jpg": jpeg(5)}) / "a.jpg", store, tmp_path / "s.html", count=3)
+    assert [case["label"] for case in cases] == ["severe"] * 3
+    assert show(tmp_path / "s.html").locator("figure").count() == 4
+
+
+def test_settings_are_compared_split_by_split(show, store, tmp_path):
+    for name, settings in (("a", {"scales": 50}), ("b", {"scales": 50, "vocabulary": 2})):
+        cvi_batch.evaluate(store, tmp_path / name, repeats=2, settings=QUICK | settings, scheduler="sync")
+    first, second = cvi_batch.compare([tmp_path / "a", tmp_path / "b"], tmp_path / "out")["rows"]
+    assert second["differences"]["accuracy"]["mean"] == pytest.approx(second["accuracy"] - first["accuracy"], abs=1e-5)
+    assert show(tmp_path / "out/report.html").locator("tr").count() == 3
+    cvi_batch.evaluate(store, tmp_path / "b", repeats=2, seed=1, settings=QUICK | {"scales": 50}, scheduler="sync")
+    with pytest.raises(cvi_batch.InputError, match="splits"):
+        cvi_batch.compare([tmp_path / "a", tmp_path / "b"], tmp_path / "out")
+
+
+def test_two_models_grades_are_compared_downgrades_first(show, score, drawn, tmp_path):
+    swapped = {"1": "severe", "3": "moderate", "5": "mild"}
+    lines = [f"{path},{swapped[path.parent.name]}" for path in drawn.glob("imagedata/[135]/*.png")]
+    manifest = folder_of(tmp_path, {"m.csv": "\n".join(["path,label", *lines])}) / "m.csv"
+    cvi_batch.extract(
+        manifest, tmp_path / "s", method="semantic", settings={"scales": 50, "vocabulary": 8}, scheduler="sync"
+    )
+    cvi_batch.train(tmp_path / "s", tmp_path / "other")
+    source = folder_of(tmp_path / "in", {"a.jpg": jpeg(1), "b.jpg": jpeg(3), "c.jpg": jpeg(5)})
+    for out in ("before", "both"):
+        score(source, tmp_path / out)
+    score(source, tmp_path / "both", model=tmp_path / "other")
+    for folders in ([tmp_path / "before", tmp_path / "both"], [tmp_path / "both"]):
+        cvi_batch.compare(folders, tmp_path / "out")
+        changes = [(row["image"], row["change"]) for row in read_csv(tmp_path / "out/changes.csv")]
+        assert changes == [("c.jpg", "downgraded"), ("a.jpg", "upgraded")]
+    assert "downgraded" in show(tmp_path / "out/report.html").locator("tr").nth(1).inner_text()

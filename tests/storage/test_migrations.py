@@ -1,0 +1,172 @@
+"""A store, a model and a folder of scores of each format version, made from drawn legs. Never make them again:
+every later release has to open these very files."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import xarray
+
+import cvi_batch
+from cvi_batch.imaging.decode import decode
+from cvi_batch.imaging.photo import Photo
+from cvi_batch.learning.threads import one_thread_for_a_photo
+from cvi_batch.methods import METHODS
+from cvi_batch.storage import parquet, results, store, tensors
+from tests.helpers import ROOT, encode, folder_of, jpeg, leg, read_csv, scores
+from tests.released import make
+
+RELEASED = ROOT / "tests/released"
+VERSIONS = sorted(path.name for path in RELEASED.glob("v*"))
+
+
+@pytest.fixture(params=VERSIONS)
+def old(request, tmp_path):
+    return shutil.copytree(RELEASED / request.param, tmp_path / "old", ignore=shutil.ignore_patterns("methods"))
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    if request.param in ("deep-semantic", "subspace"):
+        request.getfixturevalue("backbone")
+    return request.param
+
+
+def unpacked(version, method, tmp_path):
+    make.put_sources_in_memory()
+    shutil.unpack_archive(RELEASED / f"{version}/methods/{method}.zip", tmp_path / version)
+    return tmp_path / version
+
+
+def shape_of(folder):
+    """All that a format fixes: versions, names and types."""
+    header, arrays = tensors.unpack((folder / "model").read_bytes(), "model")
+    data = xarray.open_zarr(folder / "store", consolidated=False)
+    rows = pq.read_schema(folder / "scores/current.parquet")
+    return {
+        "model": (header["format_version"], set(header), {name: array.dtype for name, array in arrays.items()}),
+        "store": (
+            data.attrs["format_version"],
+            set(data.attrs),
+            {name: (v.dims, v.dtype) for name, v in data.variables.items()},
+        ),
+        "scores": (rows.metadata[b"format_version"], rows.names, rows.types),
+    }
+
+
+def test_what_is_written_today_has_the_format_of_the_newest_fixture(method, tmp_path):
+    newest = unpacked(VERSIONS[-1], method, tmp_path)
+    assert shape_of(make.outputs(method, tmp_path / "today")) == shape_of(newest)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_each_methods_store_opens_whole_needs_no_new_extraction_and_trains(version, method, tmp_path):
+    path = unpacked(version, method, tmp_path) / "store"
+    as_written, opened = xarray.open_zarr(path, consolidated=False), cvi_batch.open_store(path)
+    for name, variable in as_written.variables.items():
+        np.testing.assert_array_equal(opened[name].values, variable.values.astype(opened[name].dtype), name)
+    assert make.extract(method, path).processed == 0
+    assert cvi_batch.train(path, tmp_path / "model").trained_on["images"] == 15
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_scoring_carries_on_with_each_method_and_what_was_forgotten_stays_so(version, method, tmp_path):
+    folder = unpacked(version, method, tmp_path)
+    before = scores(folder / "scores")
+    assert set(before) == {"kept.jpg"}
+    run = make.score(folder)
+    assert (run.processed, run.passed_over) == (0, {"forgotten": 2})
+
+    make.upload(
+        {"again.jpg": ("Cy", "kept.jpg"), "renamed.jpg": ("Di", "unwanted.jpg"), "new.jpg": (make.ZOE, "kept.jpg")}
+    )
+    assert make.score(folder).passed_over == {"forgotten": 4}
+    after = scores(folder / "scores")
+    assert set(after) == {"kept.jpg", "again.jpg"}
+    assert after["kept.jpg"].items() >= before["kept.jpg"].items()
+    assert after["again.jpg"]["label"] == before["kept.jpg"]["label"]
+    assert float(after["again.jpg"]["p_severe"]) == pytest.approx(float(before["kept.jpg"]["p_severe"]), abs=0.1)
+
+    cvi_batch.forget(folder / "scores", patient=make.ZOE, undo=True)
+    assert make.score(folder).processed == 2
+
+
+def test_an_old_store_trains(old, tmp_path):
+    assert cvi_batch.inspect(old / "store.zarr")["by_label"] == {"mild": 6, "moderate": 3, "severe": 6}
+    assert cvi_batch.train(old / "store.zarr", tmp_path / "m").trained_on["images"] == 15
+
+
+def test_an_old_model_grades_as_it_did_and_old_scores_take_new_rows(old, tmp_path):
+    before = read_csv(old / "scores/scores.csv")
+    source = folder_of(tmp_path / "in", {"severe.jpg": jpeg(5)})
+    cvi_batch.score(source, old / "scores", model=old / "model.safetensors", scheduler="sync")
+    *kept, new = read_csv(old / "scores/scores.csv")
+    assert [{name: row[name] for name in before[0]} for row in kept] == before
+    urgencies = {"bad.jpg": "retake", "mild.jpg": "mild", "severe.jpg": "ulcer"}
+    assert {row["image"]: row["urgency"] for row in kept} == urgencies
+    assert list(pd.read_parquet(old / "scores/parts").urgency) == [*urgencies.values(), "ulcer"]
+    same = next(row for row in before if row["image"] == "severe.jpg")
+    assert (new["model_id"], float(new["p_severe"])) == (
+        same["model_id"],
+        pytest.approx(float(same["p_severe"]), abs=0.02),
+    )
+
+
+def test_old_scores_can_be_read_and_forgotten_from(old):
+    assert (
+        cvi_batch.inspect(old / "scores")["format_version"]
+        == json.loads((old / "scores/run.json").read_text())["format_version"]
+    )
+    assert cvi_batch.forget(old / "scores", image="mild.jpg") == 1
+    assert {image: row["urgency"] for image, row in scores(old / "scores").items()} == {
+        "bad.jpg": "retake",
+        "severe.jpg": "ulcer",
+    }
+
+
+def test_a_migration_that_was_cut_short_is_finished_by_the_next_run(tmp_path, monkeypatch):
+    folder = results.Results(str(shutil.copytree(RELEASED / "v1/scores", tmp_path / "scores")))
+    rewrite = parquet.rewrite
+    with monkeypatch.context() as dying, pytest.raises(SystemExit):
+        dying.setattr(parquet, "rewrite", lambda url, change: sys.exit(rewrite(url, change)))
+        folder.recover()
+    assert folder.format_version() == 1
+    folder.recover()
+    assert list(pd.read_parquet(folder.snapshot).urgency) == list(pd.read_parquet(f"{folder.url}/parts").urgency)
+
+
+def test_an_old_deep_model_grades_as_it_did(backbone, old, tmp_path):
+    source = folder_of(tmp_path / "in", {f"{band}.png": encode(leg(band).pixels, "PNG") for band in range(1, 6)})
+    cvi_batch.score(source, tmp_path / "out", model=old / "deep/model.safetensors", scheduler="sync")
+    for then, now in zip(read_csv(old / "deep/scores.csv"), scores(tmp_path / "out").values(), strict=True):
+        for name in ("image", "model_id", "status", "reason", "label"):
+            assert now[name] == then[name]
+        for name in ("p_mild", "p_moderate", "p_severe"):
+            assert float(now[name]) == pytest.approx(float(then[name]), abs=0.1)
+
+
+def test_an_old_deep_store_describes_as_it_did_takes_more_photos_and_trains(backbone, tmp_path):
+    path, source = shutil.copytree(RELEASED / "v1/deep/store.zarr", tmp_path / "store"), tmp_path / "drawn"
+    about = json.loads((path / "zarr.json").read_text())
+    about["attributes"]["source"] = str(source)
+    (path / "zarr.json").write_text(json.dumps(about))
+    cvi_batch.draw(source, per_band=3)
+
+    opened = store.Store(str(path))
+    method = opened.with_encoder(opened.method)
+    ((then, _),) = opened.read(np.array([9]), method.layout)
+    with one_thread_for_a_photo():
+        now = method.describe(decode((source / opened.dataset.image.values[9]).read_bytes(), method.side))
+    # They are the same to the last bit on the processor that made the store. Another leg differs by 0.09.
+    assert np.abs(method.embed(now) - method.embed(then)).mean() < 0.05
+
+    summary = cvi_batch.extract(source, path, settings={"scales": 28, "views": 0, "blocks": 2}, scheduler="sync")
+    assert summary.by_status == {"described": 15}
+    angles = cvi_batch.open_store(path).facts.sel(fact="skin_angle").values  # of rows that were written just now
+    assert angles[9] == pytest.approx(method.facts(then).skin_angle, abs=1)
+    model = cvi_batch.train(path, tmp_path / "model")
+    assert (model.format_version, model.grade(Photo(leg(5).pixels))[1].probabilities.argmax()) == (2, 2)

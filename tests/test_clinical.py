@@ -1,0 +1,45 @@
+"""The clinic's words."""
+
+import re
+
+import pytest
+
+from cvi_batch.clinical import Reason, leg_key, patient_key, urgency
+from tests.helpers import ROOT
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        (("scored", None, "severe", "ulcer"), "ulcer"),
+        (("review", "possible_ulcer", "mild", "normal"), "ulcer"),
+        (("review", "tattoo", "severe", "pigmentation"), "severe"),
+        (("review", "tattoo", "mild", "normal"), "review"),
+        (("failed", "crashed", None, None), "review"),
+        (("rejected", "covered_leg", None, None), "retake"),
+        (("scored", None, "moderate", "varicose"), "moderate"),
+        (("scored", None, "mild", None), "mild"),
+        (("scored", None, "chest", None), None),
+    ],
+)
+def test_urgency(row, expected):
+    assert urgency(*row) == expected
+
+
+@pytest.mark.parametrize("spelling", ["ZOË 7", " zoe\u0308 7\t", "Zoë\xa07", "\uff3aoë \uff17"])
+def test_one_patient_has_one_key(spelling):
+    assert patient_key(spelling) == patient_key("Zoë 7") != patient_key("Zoe 7")
+
+
+def test_a_leg_is_a_patient_and_a_side():
+    assert leg_key("P1", "Lt.") == leg_key("p1", "left") != leg_key("p1", "R")
+    assert leg_key("p1", "") is leg_key(" ", "left") is None
+
+
+def test_the_manual_lists_each_reason_under_its_status():
+    table = (ROOT / "docs/outputs.md").read_text().split("### Reasons")[1].split("###")[0]
+    listed, status = {}, ""
+    for first, reasons in re.findall(r"^\|(.*?)\|(.*?)\|", table, re.MULTILINE)[2:]:
+        status = first.strip(" `") or status
+        listed |= dict.fromkeys(re.findall(r"`(\w+)`", reasons), status)
+    assert listed == {reason: reason.status for reason in Reason if reason is not Reason.FORGOTTEN}
