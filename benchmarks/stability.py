@@ -65,7 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", default="out/cvi-deep/features.zarr", help="as jobs/cvi-deep.toml makes it")
     parser.add_argument("--thirds", type=int, default=2, choices=(1, 2, 3), help="of the legs, held out in turn")
-    parser.add_argument("--seed", type=int, default=3101)
+    parser.add_argument("--seed", type=int, default=5309)
     arguments = parser.parse_args()
     thirds = range(arguments.thirds)
     runs = Parallel(-1)(delayed(held_out_stability)(arguments.store, third, arguments.seed) for third in thirds)

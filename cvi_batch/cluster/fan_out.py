@@ -1,7 +1,7 @@
 """Run a chain over batches, and survive the items that kill workers."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -29,9 +29,7 @@ def fan_out(
     with progress(doing, total=sum(len(batch.items) for batch in batches)) as advance:
         for attempt in range(ATTEMPTS):
             if blame and attempt >= ISOLATE_FROM:
-                batches = [
-                    replace(batch, items=list(_isolated(runner, chain, shared, batch, blame))) for batch in batches
-                ]
+                batches = [_isolated(runner, chain, shared, batch, blame) for batch in batches]
             lost = []
             for batch, outcome in runner.run(chain, shared, batches, alone=attempt >= ALONE_FROM):
                 if outcome is None:
@@ -45,10 +43,13 @@ def fan_out(
     raise Unavailable("Workers keep dying. They may be short of memory: try fewer of them.")
 
 
-def _isolated(runner: Runner, chain: Chain, shared: Any, batch: Batch[T], blame: Blame[T]) -> Iterator[T]:
-    """The batch's items, each after a trial of its own."""
+def _isolated(runner: Runner, chain: Chain, shared: Any, batch: Batch[T], blame: Blame[T]) -> Batch[T]:
+    """The batch, after each of its items has had a trial of its own."""
     trials = [Batch(batch.number, [item], trial=True) for item in batch]
+    items = []
     start = time.monotonic()
-    for (item,), outcome in runner.run(chain, shared, trials, alone=True):
-        yield blame(item, time.monotonic() - start) if outcome is None else item
+    for trial, outcome in runner.run(chain, shared, trials, alone=True):
+        (item,) = trial.items
+        items.append(blame(item, time.monotonic() - start) if outcome is None else item)
         start = time.monotonic()
+    return replace(batch, items=items)

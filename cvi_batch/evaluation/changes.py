@@ -60,19 +60,18 @@ def _same_photos(before: pa.Table, after: pa.Table) -> pa.Table:
     """By name and bytes. One archive that was scored from two places is still the same photos."""
     has_several_sources = any(len(pc.unique(side["source"])) > 1 for side in (before, after))
     keys = ["image", "sha256", "source"] if has_several_sources else ["image", "sha256"]
-    # A file that was never read has no hash, and a join would match it with nothing.
-    before, after = (
-        side.set_column(COLUMNS.index("sha256"), "sha256", side["sha256"].fill_null("")) for side in (before, after)
-    )
+    before, after = _joinable(before), _joinable(after)
     return before.join(after, keys, join_type="inner", left_suffix="_before", right_suffix="_after")
 
 
+def _joinable(rows: pa.Table) -> pa.Table:
+    """A file that was never read has no hash, and a join would match it with nothing."""
+    return rows.set_column(COLUMNS.index("sha256"), "sha256", rows["sha256"].fill_null(""))
+
+
 def _severities(row: Row) -> tuple[int, int]:
-    before, after = (
-        SEVERITIES.index(label) if label in SEVERITIES else NO_SEVERITY
-        for label in (row["label_before"], row["label_after"])
-    )
-    return before, after
+    places = {name: place for place, name in enumerate(SEVERITIES)}
+    return places.get(row["label_before"], NO_SEVERITY), places.get(row["label_after"], NO_SEVERITY)
 
 
 def _change(row: Row) -> str:

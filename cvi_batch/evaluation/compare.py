@@ -94,9 +94,8 @@ def compare(
 
     first = measured[0]
     rows = [_row(contender.name, metrics, first) for contender, metrics in zip(contenders, measured, strict=True)]
-    comparison = plain(
-        {key: first[key] for key in SHARED} | {"splits": len(first["by_split"]["accuracy"]), "rows": rows}
-    )
+    shared = {key: first[key] for key in SHARED}
+    comparison = plain(shared | {"splits": len(first["by_split"]["accuracy"]), "rows": rows})
     files.write(f"{url}/report.html", render("compare_evaluations", comparison=comparison))
     files.write(f"{url}/comparison.json", json.dumps(comparison, indent=2))
     for row in rows:

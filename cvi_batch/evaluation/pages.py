@@ -18,9 +18,8 @@ MOST_MISTAKES = 18
 def predictions(tests: Tests, store: Store, protocol: str) -> pa.Table:
     photos = store.dataset[["patient", "label"]].isel(image=tests.rows)
     splits = [tested.split for tested in tests.splits for _ in tested.split.test]
-    status = np.select(
-        [~tests.graded, tests.flagged], [Status.REJECTED.value, Status.REVIEW.value], Status.SCORED.value
-    )
+    status = np.where(tests.flagged, Status.REVIEW.value, Status.SCORED.value)
+    status = np.where(tests.graded, status, Status.REJECTED.value)
     columns = {
         "protocol": [protocol] * len(splits),
         "repeat": [split.repeat for split in splits],

@@ -71,9 +71,8 @@ def similar(
         raise InputError(f"{files.shown(opened.url)} has no labelled photos, or none was asked for.")
 
     query, picture = _embedded(item, method)
-    cosines = _cosines(
-        query, np.array([embed(method, sample.description) for sample in opened.read(rows, method.layout)])
-    )
+    stored = np.array([embed(method, sample.description) for sample in opened.read(rows, method.layout)])
+    cosines = _cosines(query, stored)
     nearest = np.argsort(-cosines, kind="stable")[:count]
     cases = [
         {"image": data.image.values[row], "label": data.label.values[row], "similarity": float(cosine)}

@@ -52,9 +52,8 @@ class Backbone:
     def _positions(self, rows: int, columns: int) -> np.ndarray:
         """The table of position embeddings, resized to a square and cut down to its middle rows and columns."""
         side = max(rows, columns)
-        resizing = cv2.resize(
-            np.eye(TRAINED_GRID, dtype=np.float32), (TRAINED_GRID, side), interpolation=cv2.INTER_CUBIC
-        )
+        identity = np.eye(TRAINED_GRID, dtype=np.float32)
+        resizing = cv2.resize(identity, (TRAINED_GRID, side), interpolation=cv2.INTER_CUBIC)  # of one axis
         down = resizing[(side - rows) // 2 :][:rows]
         across = resizing[(side - columns) // 2 :][:columns]
         return down @ (across @ self._table).reshape(TRAINED_GRID, -1)

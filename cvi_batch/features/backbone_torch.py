@@ -29,9 +29,8 @@ class TorchBackbone(Backbone):
         self.device = device
         self._waiting: list[Request] = []
         self._turn = threading.Lock()
-        self._blocks = [
-            Block(*map(self._layer_on_device, block_layers(weights, block, quantised=True))) for block in range(BLOCKS)
-        ]
+        blocks = [block_layers(weights, number, quantised=True) for number in range(BLOCKS)]
+        self._blocks = [Block(*map(self._layer_on_device, block)) for block in blocks]
         self._filters_on_device = self._on_device(self._filters)
         self._class_token_on_device = self._on_device(self._class_token)
 

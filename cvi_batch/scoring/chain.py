@@ -38,6 +38,7 @@ class Tabulated(NamedTuple):
     element: Element[Item, Scoring]
     row: Row
     pictures: Row
+    is_forgotten: bool  # by its bytes, which were not known until it was read
 
 
 def tabulate(graded: Graded[Scoring]) -> Tabulated:
@@ -55,20 +56,19 @@ def tabulate(graded: Graded[Scoring]) -> Tabulated:
         "leg": digest(*leg) if leg else key,
         "inputs": json.dumps(columns) if columns else None,
     }
-    return Tabulated(graded.upload.element, row, pictures)
+    return Tabulated(graded.upload.element, row, pictures, run.forgotten.has_content(key, graded.upload.sha256))
 
 
 def _pictures(graded: Graded[Scoring]) -> Row:
     """A photo that was decoded has a thumbnail, even if it was then rejected."""
+    upload, description, prediction = graded.upload, graded.description, graded.prediction
     pictures = {}
-    if graded.upload.photo:
-        with graded.upload.working():
-            small = reduced(graded.upload.photo.pixels)
+    if upload.photo:
+        with upload.working():
+            small = reduced(upload.photo.pixels)
             pictures["photo"] = thumbnail(small)
-            if graded.description and graded.prediction and graded.prediction.counted is not None:
-                pictures["overlay"] = thumbnail(
-                    overlay(small, graded.description.boxes[0], graded.prediction.counted[0])
-                )
+            if description and prediction and prediction.counted is not None:
+                pictures["overlay"] = thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
     return pictures
 
 
@@ -76,12 +76,9 @@ def write_part(partition: Iterable[Tabulated]) -> list[int]:
     photos = list(partition)
     first = photos[0].element
     run = first.shared
-    forgotten = [
-        photo.row["key"] for photo in photos if run.forgotten.has_content(photo.row["key"], photo.row["sha256"])
-    ]
-    kept = [photo for photo in photos if photo.row["key"] not in forgotten]
+    kept = [photo for photo in photos if not photo.is_forgotten]
     if not first.trial:
         name = f"{run.run_id}.{first.batch:07d}.parquet"
         Pictures(run.out).write(name, [photo.pictures for photo in kept])
         Results(run.out).write_part(name, [photo.row for photo in kept], schema_for(run.model))
-    return forgotten
+    return [photo.row["key"] for photo in photos if photo.is_forgotten]

@@ -14,7 +14,7 @@ from cvi_batch.scoring.publish import publish
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import photo_key
 from cvi_batch.storage.parquet import read_tables
-from cvi_batch.storage.results import BOOKKEEPING, Results
+from cvi_batch.storage.results import BOOKKEEPING, Results, Row
 from cvi_batch.storage.store import EXTRAS, is_store
 from cvi_batch.storage.store_writer import StoreWriter
 
@@ -61,16 +61,17 @@ class ScoresFolder:
         self.results.gather(pa.schema({name: BOOKKEEPING[name] for name in ("key", "inputs")}))
         for url in self.results.every_file():
             for table in read_tables(url, ["source", "image", "inputs", "sha256", "status", "key", "stamp"]):
-                for row in table.to_pylist():
-                    patient = json.loads(row["inputs"] or "{}").get("patient", "")
-                    is_picture = row["status"] in GRADED
-                    yield Trace(
-                        row["source"], row["image"], patient, row["sha256"] or "", is_picture, row["key"], row["stamp"]
-                    )
+                yield from map(_trace_of, table.to_pylist())
 
     def purge(self, keys: set[int]) -> None:
         self.results.purge(keys)
         publish(self.results, self.results.last_run())
+
+
+def _trace_of(row: Row) -> Trace:
+    patient = json.loads(row["inputs"] or "{}").get("patient", "")
+    is_picture = row["status"] in GRADED
+    return Trace(row["source"], row["image"], patient, row["sha256"] or "", is_picture, row["key"], row["stamp"])
 
 
 class FeatureStore:

@@ -184,9 +184,14 @@ def _dry_run(entries: Iterator[Entry], uploads: Source, model: Model, results: R
     listing = plan.listing
     examples = [item.image for item in listing.items[:10]]
     log.info("Would read %d of %d photos, such as %a.", len(listing.items), len(plan.found), examples)
-    passed_over = dict(listing.passed_over_by_kind())
     return Run(
-        uploads.name, model.model_id, len(plan.found), len(listing.items), passed_over, listing.problems, dry_run=True
+        uploads.name,
+        model.model_id,
+        found=len(plan.found),
+        processed=len(listing.items),
+        passed_over=dict(listing.passed_over_by_kind()),
+        problems=listing.problems,
+        dry_run=True,
     )
 
 

@@ -66,14 +66,11 @@ class _Manifest:
                 rows_with_label[_label(record, LabelColumns())].append(number)
         if self.labels and not self.labels.names:
             problems += _misspelt_severities(rows_with_label)
+        name = files.shown(self.url)
         if problems:
-            raise problems_in(
-                files.shown(self.url), [f"row {number}: {problem}" for number, problem in sorted(problems)]
-            )
+            raise problems_in(name, [f"row {number}: {problem}" for number, problem in sorted(problems)])
         if first_row_of and not any_file_exists:
-            raise InputError(
-                f"None of the files in {files.shown(self.url)} exists. Paths are relative to the manifest."
-            )
+            raise InputError(f"None of the files in {name} exists. Paths are relative to the manifest.")
 
     def _training_problems(self, record: Record, labels: LabelColumns) -> Iterator[str]:
         for path in (record["path"], record.get("mask"), *_painted_masks(record)):
@@ -130,9 +127,8 @@ class _Manifest:
 def _column_names(header: list[str], url: str, labels: LabelColumns) -> list[str]:
     """The headings, with those that we act on under their own names."""
     headings = [_clean(heading) for heading in header]
-    problems = [
-        f"there are {count} columns named '{name}'" for name, count in Counter(headings).items() if name and count > 1
-    ]
+    uses = Counter(heading for heading in headings if heading)
+    problems = [f"there are {count} columns named '{name}'" for name, count in uses.items() if count > 1]
     plain = [_plain(heading) for heading in headings]
     names = list(headings)
     for column, spellings in (HEADINGS | {name: (_plain(name),) for name in labels.names}).items():

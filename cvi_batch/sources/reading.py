@@ -47,9 +47,8 @@ class Reading:
         log.warning("%a stops any worker that reads it.", item.image)
         if seconds < self.limits.seconds:
             return replace(item, fault=Fault.usual(Reason.CRASHED))
-        return replace(
-            item, fault=Fault(Reason.TOO_SLOW, f"The file took over {self.limits.seconds:g} seconds to process.")
-        )
+        message = f"The file took over {self.limits.seconds:g} seconds to process."
+        return replace(item, fault=Fault(Reason.TOO_SLOW, message))
 
 
 R = TypeVar("R", bound=Reading)
@@ -129,9 +128,8 @@ def content_hash(photo: Photo) -> str:
 
 def _fetch(file: File, run: Reading) -> bytes:
     if file.size > run.limits.file_bytes:
-        raise Rejected(
-            Reason.TOO_LARGE, f"The file has {file.size:,} bytes. The limit is {run.limits.file_bytes:,.0f}."
-        )
+        message = f"The file has {file.size:,} bytes. The limit is {run.limits.file_bytes:,.0f}."
+        raise Rejected(Reason.TOO_LARGE, message)
     if not file.exists:
         raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
     if len(run.outages) >= OUTAGE_AFTER and time.monotonic() - run.outages[-1] < OUTAGE_SECONDS:

@@ -42,9 +42,8 @@ class Forgotten:
             raise InputError(f"{files.shown(url)} is damaged. Restore it, or forgotten photos will return.") from error
 
     def save(self, folder: str) -> None:
-        files.write(
-            f"{folder}/forgotten.json", json.dumps({"format_version": FORMAT_VERSION, "requests": self.requests})
-        )
+        content = {"format_version": FORMAT_VERSION, "requests": self.requests}
+        files.write(f"{folder}/forgotten.json", json.dumps(content))
 
     @cached_property
     def tombstones(self) -> frozenset[int]:

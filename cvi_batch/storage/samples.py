@@ -66,9 +66,8 @@ def _warn_of_photos_without_features(store: Store) -> None:
 
 
 def _check_classes(samples: Samples, url: str) -> None:
-    patients = {
-        samples.classes[label]: len(set(samples.groups[samples.labels == label])) for label in set(samples.labels)
-    }
+    patients_by_class = set(zip(samples.label_names(), samples.groups, strict=True))
+    patients = Counter(str(name) for name, _ in patients_by_class)
     if len(patients) < 2:
         raise InputError(
             f"Training needs photos of at least two classes, and {url} has {len(patients)}. "

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import zarr
@@ -20,10 +20,14 @@ from cvi_batch.learning.fitted import to_arrays
 from cvi_batch.limits import Limits
 from cvi_batch.methods.abilities import view_count
 from cvi_batch.methods.base import Method
+from cvi_batch.methods.description import Layout
 from cvi_batch.storage import files, migrations
 from cvi_batch.storage.store import EXTRAS, FORMAT_VERSION, Store, is_store
 from cvi_batch.storage.tensors import pack
-from cvi_batch.storage.variables import EDGES, TEXT, TEXT_VARIABLES, StoreRow, Variable
+from cvi_batch.storage.variables import EDGES, TEXT, TEXT_VARIABLES, StoreRow, numeric_variables
+
+if TYPE_CHECKING:  # a worker that only writes its chunk does without it
+    import xarray
 
 MOST_PHOTOS, MOST_ROWS = 16, 40  # in a chunk
 
@@ -77,35 +81,12 @@ class StoreWriter(Store):
         return self.chunk // self.rows_per_photo
 
     def _lay_out(self) -> None:
-        """A dataset with every variable and label, and no image yet."""
-        import xarray
-
-        layout = migrations.stored_layout(self.version, self.method.layout)
-        labels: dict[str, Any] = {"scale": np.array(layout.scales)}
-        for dimension, names in (("feature", layout.features), ("edge", EDGES), ("fact", layout.facts)):
-            if names:
-                labels[dimension] = np.array(names, TEXT.dtype)
-        sizes = {"image": 0, "patch": layout.patches} | {dimension: len(names) for dimension, names in labels.items()}
-        chunk_sizes = sizes | {"image": self.chunk}
-
-        variables = self.numeric_variables | dict.fromkeys(TEXT_VARIABLES, TEXT)
-        empty = {
-            name: (
-                variable.dimensions,
-                np.empty([sizes[dimension] for dimension in variable.dimensions], variable.dtype),
-            )
-            for name, variable in variables.items()
-        }
-        variables |= {
-            name: Variable((name,), names.dtype, -1 if name == "scale" else "") for name, names in labels.items()
-        }
-        encoding = {name: _encoding(variable, chunk_sizes) for name, variable in variables.items()}
-
+        dataset = _empty_dataset(migrations.stored_layout(self.version, self.method.layout), self.chunk)
+        dataset.attrs = self.attributes
         self.group.require_group(EXTRAS)
-        for name in variables:  # a run that was killed here has left some of them
-            del self.group[name]
-        dataset = xarray.Dataset(empty, labels, self.attributes)
-        dataset.to_zarr(self.url, mode="a", encoding=encoding, consolidated=False, storage_options=self.storage_options)
+        for name in dataset.variables:  # a run that was killed here has left some of them
+            del self.group[str(name)]
+        dataset.to_zarr(self.url, mode="a", consolidated=False, storage_options=self.storage_options)
         self._note(complete=False)
 
     def _note(self, **attributes: Any) -> None:
@@ -190,11 +171,28 @@ class StoreWriter(Store):
                 path.chmod(0o700 if path.is_dir() else 0o600)
 
 
-def _encoding(variable: Variable, chunk_sizes: dict[str, int]) -> dict[str, Any]:
-    return {
-        "chunks": tuple(chunk_sizes[dimension] for dimension in variable.dimensions),
-        "fill_value": variable.blank,
-        "_FillValue": None,  # xarray's own, for masking
-        "compressors": [BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
-        "chunk_key_encoding": {"name": "default", "separator": "."},  # one folder, which one listing covers
-    }
+def _empty_dataset(layout: Layout, chunk: int) -> "xarray.Dataset":
+    """Every variable and every label, and no image yet."""
+    import xarray
+
+    dataset = xarray.Dataset(coords={"scale": np.array(layout.scales)})
+    for dimension, names in (("feature", layout.features), ("edge", EDGES), ("fact", layout.facts)):
+        if names:
+            dataset.coords[dimension] = np.array(names, TEXT.dtype)
+    sizes = {"image": 0, "patch": layout.patches, **dataset.sizes}
+    blanks: dict[Any, Any] = {"scale": -1}
+
+    for name, variable in (numeric_variables(layout) | dict.fromkeys(TEXT_VARIABLES, TEXT)).items():
+        shape = [sizes[dimension] for dimension in variable.dimensions]
+        dataset[name] = variable.dimensions, np.empty(shape, variable.dtype)
+        blanks[name] = variable.blank
+
+    for key, stored in dataset.variables.items():
+        stored.encoding = {
+            "chunks": tuple(chunk if dimension == "image" else size for dimension, size in stored.sizes.items()),
+            "fill_value": blanks.get(key, ""),
+            "_FillValue": None,  # xarray's own, for masking
+            "compressors": [BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
+            "chunk_key_encoding": {"name": "default", "separator": "."},  # one folder, which one listing covers
+        }
+    return dataset

@@ -47,9 +47,8 @@ def _sock(leg: Scene, people: People, rng: np.random.Generator) -> Scene:
         person = anyone(people, rng)
         if garment := piece(person, person.showing(Surface.CLOTHING, Surface.LEGWEAR), rng):
             height, width = garment.shape
-            fabric = resize(
-                garment.pixels[height // 4 : height - height // 4, width // 3 : width - width // 3], leg.size
-            )
+            middle = garment.pixels[height // 4 : height - height // 4, width // 3 : width - width // 3]
+            fabric = resize(middle, leg.size)
     cuff = _across(leg, rng.uniform(0.65, 0.9))[0][1]
     below = np.arange(leg.shape[0])[:, None] + 5 * noise(rng, leg.shape, 80) > cuff
     light = 0.6 + 0.4 * np.sqrt(roundness(leg.leg))

@@ -87,9 +87,8 @@ class DeepSemantic(Describer):
     def _fit_on_tokens(self, samples: Samples, folds: np.ndarray, seed: int) -> FittedOnTokens:
         x = np.array([self.embed(description) for description in samples.descriptions()])
         classifier = Classifier(Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True)
-        return FittedOnTokens(
-            classifier.fit(x, samples.labels, folds, seed), fit_novelty(x[:, :WIDTH], folds, shrinkage=1)
-        )
+        novelty = fit_novelty(x[:, :WIDTH], folds, shrinkage=1)  # of the mean token of the first block
+        return FittedOnTokens(classifier.fit(x, samples.labels, folds, seed), novelty)
 
     def _fit_concepts(self, samples: Samples, folds: np.ndarray, seed: int) -> dict[int, ConceptModel]:
         if len(set(folds)) < 2:

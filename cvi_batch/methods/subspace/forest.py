@@ -42,9 +42,8 @@ def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, seed: int) -> Forest:
     children = []
     for root, tree in zip(roots, grown, strict=True):
         is_leaf = tree.children_left < 0
-        children.append(
-            root + np.where(is_leaf, np.arange(tree.node_count), [tree.children_left, tree.children_right]).T
-        )
+        within_tree = np.where(is_leaf, np.arange(tree.node_count), [tree.children_left, tree.children_right])
+        children.append(root + within_tree.T)
     return Forest(
         roots,
         np.concatenate(children, dtype=np.int32),

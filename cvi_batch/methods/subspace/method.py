@@ -123,9 +123,8 @@ class Subspace(Method):
         from_middle = np.indices(every_patch.shape) / (len(every_patch) - 1) - 0.5
         weights = np.exp(-(from_middle**2).sum(0) / 0.08).ravel()
         backbone = self.equipment.backbone()
-        return (
-            np.array([weights @ backbone.tokens(picture, every_patch, DEPTHS) for picture in pictures]) / weights.sum()
-        )
+        sums = [weights @ backbone.tokens(picture, every_patch, DEPTHS) for picture in pictures]
+        return np.array(sums) / weights.sum()
 
     def embed(self, description: Description) -> np.ndarray:
         return description.features[0].mean(0)
