@@ -1,5 +1,6 @@
 """The command line: arguments -> one function of `cvi_batch` -> an exit code."""
 
+import gc
 import json
 import logging
 import sys
@@ -10,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 import cvi_batch
+from cvi_batch.cluster.runners import RARE_COLLECTION
 from cvi_batch.errors import InputError, Unavailable
 
 BAD_INPUT, INCOMPLETE, TRY_LATER = 2, 3, 75
@@ -49,6 +51,7 @@ def _version(wanted: bool) -> None:
 @app.callback()
 def main(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Grade chronic venous insufficiency from leg photos. This is triage support, not a diagnosis."""
+    gc.set_threshold(RARE_COLLECTION)
     handler = logging.StreamHandler()
     if not sys.stderr.isatty():
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

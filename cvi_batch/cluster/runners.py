@@ -1,5 +1,6 @@
 """The ways to compute a bag's partitions on one machine without a cluster: here, or in one child process."""
 
+import gc
 import os
 import threading
 import time
@@ -10,6 +11,8 @@ from typing import Any, Protocol
 from cvi_batch.cluster.bags import Batch, Chain, Parcel, partitions
 
 Outcomes = Iterator[tuple[Batch[Any], list[Any] | None]]  # each batch with its results, or None if its worker died
+# New objects between garbage collections. At the default of 700, they slow a new process's imports.
+RARE_COLLECTION = 100_000
 
 
 class Runner(Protocol):
@@ -39,7 +42,7 @@ class ChildRunner:
 def _in_a_child(chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
     from loky import ProcessPoolExecutor
 
-    child = ProcessPoolExecutor(1, initializer=_die_with_parent, initargs=(os.getpid(),))
+    child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),))
     try:
         return child.submit(_here, chain, shared, batch).result()
     except BrokenExecutor:
@@ -53,7 +56,10 @@ def _here(chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
     return outcome
 
 
-def _die_with_parent(parent: int) -> None:
+def _set_up_child(parent: int) -> None:
+    """It dies with its parent."""
+    gc.set_threshold(RARE_COLLECTION)
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
