@@ -2,6 +2,7 @@
 
 import io
 import struct
+import threading
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -30,7 +31,11 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# What the decoders raise on a file that makes no sense.
+GARBLED = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, struct.error)
 CUT_OUT = 0.05  # the least share of a cut-out that is transparent. Rounded corners and soft edges come to less
+
+_lifting_limit = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ def decode(data: bytes, side: int, most_pixels: float = Limits.pixels) -> Photo:
         raise Rejected(Reason.NOT_AN_IMAGE) from None
     except Image.DecompressionBombError as error:
         raise Rejected(Reason.TOO_LARGE, str(error)) from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except GARBLED as error:
         raise damaged(str(error).strip()) from error
 
     orientation = stored.orientation if stored.orientation in TURNS else UPRIGHT
@@ -101,8 +106,7 @@ def _with_tags(image: Image.Image, tagged: Image.Image) -> Stored:
 
 
 def _jpeg(data: bytes, side: int, most_pixels: float) -> Stored:
-    # `Image.open` would refuse a 200 MP phone photo, which at an eighth of its size is no burden.
-    file = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+    file = _jpeg_header(data)
     _check_size(file.size, most_pixels)
     # Decoding at a half, quarter or eighth is far quicker, and worth coming out a little small.
     factor = max((factor for factor in (2, 4, 8) if max(file.size) >= 0.7 * side * factor), default=1)
@@ -114,6 +118,19 @@ def _jpeg(data: bytes, side: int, most_pixels: float) -> Stored:
     file.draft(None, (file.width // factor or 1, file.height // factor or 1))
     file.load()
     return _with_tags(file, file)
+
+
+def _jpeg_header(data: bytes) -> Image.Image:
+    """Pillow would refuse a 200 MP phone photo, which at an eighth of its size is no burden.
+
+    Its limit is a global that the user's program may rely on. So it is lifted only while the header is read.
+    """
+    with _lifting_limit:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _heic(data: bytes, side: int, most_pixels: float) -> Stored:

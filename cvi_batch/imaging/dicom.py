@@ -8,7 +8,7 @@ import numpy as np
 
 from cvi_batch.clinical import Reason
 from cvi_batch.errors import Rejected
-from cvi_batch.imaging.jpeg import decode_jpeg
+from cvi_batch.imaging.jpeg import damaged, decode_jpeg
 
 
 def is_dicom(data: bytes) -> bool:
@@ -22,7 +22,17 @@ def read_dicom(data: bytes, check_size: Callable[[tuple[int, int]], None]) -> tu
     except ModuleNotFoundError:
         raise ModuleNotFoundError("This is a DICOM file. Install cvi-batch with its dicom extra to read it.") from None
 
-    file = pydicom.dcmread(io.BytesIO(data))
+    try:
+        return _first_frame(pydicom.dcmread(io.BytesIO(data)), check_size)
+    except (Rejected, MemoryError):
+        raise
+    except Exception as error:  # pydicom meets a garbled element with any kind of error
+        raise damaged(str(error).strip()) from error
+
+
+def _first_frame(file: Any, check_size: Callable[[tuple[int, int]], None]) -> tuple[np.ndarray, bytes | None]:
+    import pydicom
+
     if "PixelData" not in file:
         raise Rejected(Reason.NOT_AN_IMAGE, "The DICOM file holds no picture, or is cut short before it.")
     check_size((file.Columns, file.Rows))

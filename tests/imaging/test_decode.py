@@ -128,7 +128,9 @@ def test_16_bit_grey_is_scaled_and_not_clipped():
 
 def test_a_200_megapixel_jpeg_is_decoded_small_and_a_larger_one_is_refused():
     data = encode(Image.new("L", (16320, 12240), 128), quality=10)
+    pillows_limit = Image.MAX_IMAGE_PIXELS
     assert decode(data, 1024).size == (1024, 768)
+    assert pillows_limit == Image.MAX_IMAGE_PIXELS is not None
     with pytest.raises(Rejected, match="too_large"):
         decode(data.replace(struct.pack(">HH", 12240, 16320), struct.pack(">HH", 30000, 30000), 1), 1024)
 
@@ -148,6 +150,7 @@ def test_a_cut_or_holed_file_is_never_graded(format):
 
 
 @pytest.mark.parametrize("way", ["progressive", "palette", "gif", "bmp", "webp", "TIFF 6", "dicom", "HEIC 6"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=25)
 @given(st.data())
 def test_any_garbling_gives_a_photo_or_a_rejection(way, chosen):
@@ -159,6 +162,23 @@ def test_any_garbling_gives_a_photo_or_a_rejection(way, chosen):
         assert decode(bytes(garbled), 256).pixels.shape[2] == 3
     except Rejected as rejection:
         assert rejection.reason in ("damaged", "not_an_image", "too_large")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("value", [0, 255])
+def test_no_one_byte_of_a_jpegs_header_can_raise_another_error(value):
+    data, rejected = encode(SCENE[::16, ::16].copy()), 0
+    for place in range(data.index(b"\xff\xda")):
+        try:
+            decode(data[:place] + bytes([value]) + data[place + 1 :], 256)
+        except Rejected:
+            rejected += 1
+    assert rejected > 10
+
+
+def test_a_dicom_file_that_has_lost_an_element_is_damaged():
+    with pytest.raises(Rejected, match=r"damaged.*Photometric"):
+        decode(saved("dicom").replace(b"\x28\0\x04\0CS", b"\0\0\x04\0CS"), 256)
 
 
 def test_every_format_sample_decodes_as_pillow_shows_it(data):
