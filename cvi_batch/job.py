@@ -138,7 +138,8 @@ class Job(Section):
 def read_job(path: PathLike) -> Job:
     """The whole file is checked before any of it runs."""
     try:
-        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        text = Path(path).read_text("utf-8-sig")
+        table = tomllib.loads(text.replace("=\N{NO-BREAK SPACE}", "= "))  # as in a line pasted from a web page
         job = Job.model_validate(table, context={"folder": Path(path).resolve().parent})
         _check(job)
     except ValidationError as error:

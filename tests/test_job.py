@@ -49,7 +49,7 @@ def test_a_bad_job_file_exits_2_and_names_the_cause(tmp_path, job, message):
 
 @given(st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig"]), st.text("aé 腿-_", min_size=1))
 def test_a_job_file_reads_the_same_from_any_editor(tmp_path, ending, encoding, name):
-    text = ending.join(["# Nightly", "[score]", f"source = 'in/{name}x'", "out = 'out'", ""])
+    text = ending.join(["# Nightly", "[score]", f"source = 'in/{name}x'", "out =\xa0'out'", ""])
     (scoring,) = read_job(folder_of(tmp_path, {"job.toml": text.encode(encoding)}) / "job.toml").score
     assert scoring.source == str(tmp_path / f"in/{name}x")
 
