@@ -62,7 +62,8 @@ class ClusterRunner:
         with self._watching(running):
             top_up()
             for future in finished:
-                yield running.pop(future), self._outcome(future)
+                outcome = self._outcome(future)  # while in `running`, so that this wait too can be cancelled
+                yield running.pop(future), outcome
                 top_up()
 
     def _outcome(self, future: Future) -> list[Any] | None:
