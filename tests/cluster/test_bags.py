@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Future, LocalCluster
 
 from cvi_batch import Unavailable
 from cvi_batch.cluster import cluster_runner
@@ -16,6 +16,7 @@ from cvi_batch.cluster.runners import SyncRunner
 from cvi_batch.scoring.chain import score_photos
 from cvi_batch.sources.items import File, Item
 from cvi_batch.training.chain import extract_photos
+from tests.helpers import wait_until
 
 
 def test_items_stream_through_the_steps_one_at_a_time():
@@ -59,12 +60,34 @@ def test_a_cluster_gets_the_batches_in_order_and_only_a_few_at_a_time(cluster):
     assert most_tasks < 20
 
 
-@pytest.mark.parametrize(("lost", "cause"), [("workers", "no workers"), ("scheduler", "connection to the scheduler")])
-def test_a_run_ends_when_its_cluster_does(cluster, monkeypatch, lost, cause):
+@pytest.fixture
+def impatient(monkeypatch):
     monkeypatch.setattr(cluster_runner, "PATIENCE", 0.3)
     monkeypatch.setattr(cluster_runner, "COUNT_EVERY", 0.1)
+
+
+@pytest.mark.parametrize(("lost", "cause"), [("workers", "no workers"), ("scheduler", "connection to the scheduler")])
+def test_a_run_ends_when_its_cluster_does(cluster, impatient, lost, cause):
     with Client(cluster.scheduler_address, set_as_default=False, timeout=1) as client:
         stop = (lambda: cluster.scale(0)) if lost == "workers" else cluster.close
         threading.Timer(0.3, stop).start()
         with pytest.raises(Unavailable, match=cause):
             fan_out(ClusterRunner(client), items_of, None, batches_of(range(2000), 1), "")
+
+
+def test_a_run_ends_when_its_last_worker_leaves_with_a_result_that_is_about_to_be_fetched(
+    cluster, impatient, monkeypatch
+):
+    result = Future.result
+
+    def too_late(future):
+        cluster.scale(0)
+        wait_until(lambda: future.status != "finished")
+        return result(future, timeout=20)  # so that a fault fails this test, and does not hang it
+
+    monkeypatch.setattr(Future, "result", too_late)
+    with Client(cluster, set_as_default=False) as client:
+        start = time.monotonic()
+        with pytest.raises(Unavailable, match="no workers"):
+            fan_out(ClusterRunner(client), items_of, None, batches_of([1], 1), "")
+        assert time.monotonic() - start < 20
