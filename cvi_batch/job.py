@@ -24,6 +24,7 @@ from cvi_batch.cluster.connect import Remote, Scheduler, is_this_machine
 from cvi_batch.errors import InputError, Unavailable, unknown
 from cvi_batch.limits import make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
+from cvi_batch.methods.base import as_list
 from cvi_batch.storage.files import PathLike
 from cvi_batch.storage.model import BUNDLED
 
@@ -55,10 +56,6 @@ def _located(path: str, info: ValidationInfo) -> str:
 
 
 Place = Annotated[str, Field(min_length=1), AfterValidator(_located)]
-
-
-def _as_list(tables: Any) -> Any:
-    return tables if isinstance(tables, list) else [tables]
 
 
 class Section(BaseModel):
@@ -124,11 +121,11 @@ class Job(Section):
     scheduler: Annotated[str, AfterValidator(_expanded)] = "local"
     workers: int | None = Field(None, ge=1)
     tls: Place | None = None
-    draw: Annotated[list[Draw], BeforeValidator(_as_list)] = []
+    draw: Annotated[list[Draw], BeforeValidator(as_list)] = []
     extract: Extract | None = None
     evaluate: Evaluate | None = None
     train: Train | None = None
-    score: Annotated[list[Score], BeforeValidator(_as_list)] = []
+    score: Annotated[list[Score], BeforeValidator(as_list)] = []
 
     @property
     def only_scores(self) -> bool:

@@ -41,6 +41,11 @@ def leg(band=1, seed=904):
     return draw_leg(band, seed)
 
 
+def wall(colour):
+    light = np.linspace(0.85, 1, 600)[None, :, None]
+    return np.clip(light * colour + np.random.default_rng(0).normal(0, 2, (700, 600, 3)), 0, 255).astype(np.uint8)
+
+
 def encode(pixels, format="JPEG", **options):
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     file = io.BytesIO()

@@ -105,8 +105,7 @@ def _last_two_models(results: Results) -> tuple[pa.Table, pa.Table]:
 
 def _newest_rows(history: pa.Table, model_id: str) -> pa.Table:
     photo, others = COLUMNS[:2], COLUMNS[2:]
-    by_photo = history.filter(pc.field("model_id") == model_id).group_by(
-        photo, use_threads=False
-    )  # threads lose the order
+    own_rows = history.filter(pc.field("model_id") == model_id)
+    by_photo = own_rows.group_by(photo, use_threads=False)  # threads lose the order
     even_if_empty = pc.ScalarAggregateOptions(skip_nulls=False)
     return by_photo.aggregate([(name, "last", even_if_empty) for name in others]).rename_columns(COLUMNS)

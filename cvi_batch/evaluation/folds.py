@@ -102,9 +102,9 @@ def _as_published(every_row: Samples, split: Split) -> tuple[Samples, Samples]:
         return replace(every_row, read=read)
 
     labels = np.where(np.isin(every_row.photo_rows, split.test), UNLABELLED, every_row.labels)
-    return replace(with_patches(for_training=True), labels=labels, leaky=True), with_patches(for_training=False)[
-        split.test
-    ]
+    training = replace(with_patches(for_training=True), labels=labels, leaky=True)
+    testing = with_patches(for_training=False)[split.test]
+    return training, testing
 
 
 def _test(method: Method, fitted: object, testing: Samples, split: Split, reasons: list[str]) -> Tested:

@@ -17,7 +17,7 @@ from cvi_batch.methods.thresholds import Thresholds, doubt
 T = TypeVar("T")
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -26,10 +26,8 @@ def _in_order_once_each(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 # Types of settings. `scales=25` and `scales=[25]` are the same, and so are `[25, 15]` and `[15, 25]`.
-OneOrMore = Annotated[
-    tuple[T, ...], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_in_order_once_each)
-]
-Columns = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+OneOrMore = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(as_list), AfterValidator(_in_order_once_each)]
+Columns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 @dataclass(frozen=True)

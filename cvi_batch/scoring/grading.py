@@ -36,7 +36,7 @@ class Graded(Generic[G]):
         if upload.fault:
             row |= {"status": upload.fault.status, "reason": upload.fault.reason, "message": upload.fault.message}
         elif self.prediction:
-            row |= _grade_columns(model, self.prediction)
+            row |= _values_of_grade(model, self.prediction)
         return row | {
             "image": upload.item.image,
             "sha256": upload.sha256 or None,
@@ -55,7 +55,7 @@ def grade(upload: Upload[G]) -> Graded[G]:
     return Graded(upload)
 
 
-def _grade_columns(model: Model, prediction: Prediction) -> Row:
+def _values_of_grade(model: Model, prediction: Prediction) -> Row:
     targets, p = model.targets, prediction.probabilities
     row: Row = {"status": Status.SCORED, "label": model.classes[targets.decide(p)]}
     if reason := prediction.review:

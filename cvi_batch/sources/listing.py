@@ -33,20 +33,20 @@ def entries_of(source: Source, labels: LabelColumns | None = None) -> Iterator[E
         return cvi_layout.without_copies(_in_folder(source), source)
     if source.name.lower().endswith(TABLES):
         return read_manifest(source.url, labels)
-    item = one_file(source.url)
+    item = _one_file(source.url)
     if archives.is_archive(item.image):
         return cvi_layout.without_copies(_in_archive(item, "", source), source)
     return iter([item])
 
 
 def one_photo(path: files.PathLike) -> Item:
-    item = one_file(files.url_of(path))
+    item = _one_file(files.url_of(path))
     if not item.file.exists:
         raise InputError(f"There is no photo at {files.shown(item.file.url)}.")
     return item
 
 
-def one_file(url: str) -> Item:
+def _one_file(url: str) -> Item:
     return Item(files.shown(url).rpartition("/")[2], file_at(url))
 
 

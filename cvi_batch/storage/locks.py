@@ -15,10 +15,10 @@ from cvi_batch.errors import Unavailable
 from cvi_batch.storage import files
 
 LEASE_SECONDS = 120
-Check = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
+CheckStillHeld = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
 
 
-def locked(folder: str) -> AbstractContextManager[Check]:
+def locked(folder: str) -> AbstractContextManager[CheckStillHeld]:
     return _lease(folder) if files.is_remote(folder) else _file_lock(folder)
 
 
@@ -27,7 +27,7 @@ def _busy(folder: str) -> Unavailable:
 
 
 @contextmanager
-def _file_lock(folder: str) -> Iterator[Check]:
+def _file_lock(folder: str) -> Iterator[CheckStillHeld]:
     """The system lets go when the process dies."""
     files.make_folder(folder)
     lock = FileLock(f"{folder}/.lock", mode=0o600)
@@ -58,7 +58,7 @@ def _is_held(url: str) -> bool:
 
 
 @contextmanager
-def _lease(folder: str) -> Iterator[Check]:
+def _lease(folder: str) -> Iterator[CheckStillHeld]:
     """Leases are numbered, and the highest rules. Each is created exclusively, so only one run can take over."""
     leases = f"{folder}/.lock"
     older = files.names_in(leases)

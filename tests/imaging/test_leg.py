@@ -7,12 +7,7 @@ from cvi_batch.imaging.canvas import place
 from cvi_batch.imaging.grid import Grid
 from cvi_batch.imaging.leg import leg_mask
 from cvi_batch.imaging.photo import Photo
-from tests.helpers import leg
-
-
-def wall(colour):
-    light = np.linspace(0.85, 1, 600)[None, :, None]
-    return np.clip(light * colour + np.random.default_rng(0).normal(0, 2, (700, 600, 3)), 0, 255).astype(np.uint8)
+from tests.helpers import leg, wall
 
 
 @pytest.mark.parametrize("colour", [(245, 245, 245), (60, 110, 170), (90, 140, 100), (120, 120, 120), (0, 0, 0)])

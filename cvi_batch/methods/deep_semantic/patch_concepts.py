@@ -126,4 +126,5 @@ def _directions(z: np.ndarray, projection: np.ndarray) -> np.ndarray:
 
 
 def _unit(x: np.ndarray) -> np.ndarray:
+    """As `projection.unit`, which adds in another order and so would change the bundled model's last digits."""
     return x / np.maximum(np.sqrt(np.einsum("nd,nd->n", x, x)), 1e-6)[:, None]

@@ -8,12 +8,7 @@ from cvi_batch.errors import Rejected
 from cvi_batch.imaging.photo import Annotation, Photo
 from cvi_batch.methods.semantic import Semantic
 from cvi_batch.methods.semantic.grey_world import grey_world
-from tests.helpers import leg
-
-
-def wall(colour):
-    light = np.linspace(0.85, 1, 600)[None, :, None]
-    return np.clip(light * colour + np.random.default_rng(0).normal(0, 2, (700, 600, 3)), 0, 255).astype(np.uint8)
+from tests.helpers import leg, wall
 
 
 @pytest.mark.parametrize(
