@@ -21,6 +21,17 @@ COUNT_EVERY = 2  # seconds between looks at how many it has
 AHEAD = 2  # batches in flight for each worker thread
 
 
+class TidyClient(Client):
+    """One that fails to connect closes at once. Left to the garbage collector, it can deadlock the next one's start."""
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(**options)
+        except Exception:
+            self.close()
+            raise
+
+
 class ClusterRunner:
     def __init__(self, client: Client, checks: Sequence[Check] = ()) -> None:
         self.client = client

@@ -113,7 +113,9 @@ def connect(
 
 @contextmanager
 def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
-    from distributed import Client, Security
+    from distributed import Security
+
+    from cvi_batch.cluster.cluster_runner import TidyClient
 
     if not isinstance(scheduler, Remote):
         yield scheduler
@@ -125,7 +127,7 @@ def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
     elif not address.startswith("tls://") and not any(host in address for host in (LOOPBACK, "localhost", "[::1]")):
         log.warning("%s has no TLS, so file names and patient ids cross the network in the clear.", address)
     try:
-        client = Client(address, security=security, set_as_default=False)
+        client = TidyClient(address, security=security, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot use the scheduler {address}. For tls://, give --tls. {error}") from error
     except OSError as error:
@@ -139,7 +141,9 @@ def _local_cluster(workers: int | None, batches: int, on_gpu: bool) -> Iterator[
     import dask
     import loky  # noqa: F401 - this registers its way of starting processes
     from dask.system import CPU_COUNT
-    from distributed import Client, LocalCluster
+    from distributed import LocalCluster
+
+    from cvi_batch.cluster.cluster_runner import TidyClient
 
     threads = GPU_THREADS if on_gpu else 1
     workers = workers or ceil(CPU_COUNT / (CORES_OF_A_GPU_WORKER if on_gpu else 1))
@@ -154,6 +158,6 @@ def _local_cluster(workers: int | None, batches: int, on_gpu: bool) -> Iterator[
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        TidyClient(cluster, set_as_default=False) as client,
     ):
         yield client

@@ -5,6 +5,7 @@ import shutil
 import ssl
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -80,6 +81,14 @@ def test_a_client_without_the_clusters_certificate_is_refused(cluster, score, tm
             score(source, tmp_path / "out", scheduler=Remote(remote.address, tmp_path / "other"))
         with pytest.raises(InputError, match="--tls"):
             score(source, tmp_path / "out", scheduler=remote.address)
+
+
+def test_a_client_that_cannot_start_is_not_left_for_the_garbage_collector(cluster, score, tmp_path):
+    source, threads = folder_of(tmp_path / "in", uploads(1)), set(threading.enumerate())
+    with pytest.raises(InputError) as caught:  # its traceback keeps the client from being collected
+        score(source, tmp_path / "out", scheduler=cluster[0].address)
+    assert "--tls" in str(caught.value)
+    assert [thread for thread in set(threading.enumerate()) - threads if thread.name == "IO loop"] == []
 
 
 def test_a_worker_of_another_version_stops_the_run_before_any_work(cluster, score, tmp_path, monkeypatch):
