@@ -5,16 +5,19 @@ import json
 import logging
 import sys
 import tomllib
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TextIO
 
 import typer
 from typer import Argument, Option
 
 import cvi_batch
 from cvi_batch.cluster.runners import RARE_COLLECTION
-from cvi_batch.errors import InputError, Unavailable
+from cvi_batch.errors import Expected, InputError
+from cvi_batch.redaction import without_secrets
+from cvi_batch.waiting import Deadline
 
-BAD_INPUT, INCOMPLETE, TRY_LATER = 2, 3, 75
+INCOMPLETE, INTERRUPTED = 3, 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -25,13 +28,14 @@ Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
 Page = Annotated[str | None, Option(metavar="FILE.html", help="The page to write. [default: named for the command]")]
 Model = Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-deep]")]
 Scheduler = Annotated[str | None, Option(metavar="local|sync|ADDRESS", help="Where the work runs. [default: local]")]
-Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one per core]")]
+Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one per core, as memory allows]")]
 Tls = Annotated[
     str | None, Option(metavar="DIR", help="Holds ca.pem, client.pem and client.key for a tls:// scheduler.")
 ]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A method's setting. Repeatable.")]
 Limits = Annotated[
-    list[str] | None, Option("--limit", metavar="KEY=VALUE", help="file_bytes, pixels, expansion or seconds.")
+    list[str] | None,
+    Option("--limit", metavar="KEY=VALUE", help="file_bytes, pixels, expansion, seconds, wait or hours."),
 ]
 Backbone = Annotated[str | None, Option(metavar="DIR", help="Holds the backbone's weights. [default: download]")]
 Device = Annotated[str | None, Option(metavar="cpu|cuda", help="Where networks run. [default: cpu]")]
@@ -39,7 +43,21 @@ Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
 Protocol = Annotated[str, Option(metavar="grouped|published", help="published is the paper's, and leaks.")]
 Repeats = Annotated[int, Option(min=1, help="How many times to split afresh.")]
 Folds = Annotated[int | None, Option(min=2, help="Use k-fold. [default: hold out a third]")]
+Site = Annotated[str | None, Option(metavar="NAME", help="The clinic whose ids the patients have.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be scored, and write nothing.")]
+
+
+class _WithoutSecrets:
+    """Standard error. Libraries' logs, tracebacks and complaints about arguments all quote URLs."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        return self.stream.write(without_secrets(text) if isinstance(text, str) else text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 def _version(wanted: bool) -> None:
@@ -52,6 +70,8 @@ def _version(wanted: bool) -> None:
 def main(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Grade chronic venous insufficiency from leg photos. This is triage support, not a diagnosis."""
     gc.set_threshold(RARE_COLLECTION)
+    Deadline.may_end_process = True
+    sys.stderr = _WithoutSecrets(sys.stderr)
     handler = logging.StreamHandler()
     if not sys.stderr.isatty():
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -64,17 +84,19 @@ def _value(text: str) -> Any:
     """A TOML value, a list with commas, or else plain text."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
+    except RecursionError:
+        raise InputError(f"The value {text[:20]}... is nested too deeply.") from None
     except tomllib.TOMLDecodeError:
         return [_value(part.strip()) for part in text.strip("[]").split(",")] if "," in text else text
 
 
-def _pairs(pairs: list[str] | None) -> dict[str, Any]:
+def _pairs(pairs: list[str] | None, parse: Callable[[str], Any] = _value) -> dict[str, Any]:
     table = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         if not equals:
             raise InputError(f"'{pair}' is not KEY=VALUE.")
-        table[key.strip()] = _value(text.strip())
+        table[key.strip()] = parse(text.strip())
     return table
 
 
@@ -83,14 +105,19 @@ def _call(command: str, arguments: dict[str, Any]) -> Any:
     given = {name: value for name, value in arguments.items() if value is not None}
     try:
         given |= {name: _pairs(given[name]) for name in ("settings", "limits") if name in given}
+        if "label_names" in given:
+            given["label_names"] = _pairs(given["label_names"], parse=str)
         if "variants" in given:
             given["variants"] = [_pairs(variant.split()) for variant in given["variants"]]
         if "tls" in given:
             given["scheduler"] = cvi_batch.Remote(given.get("scheduler", "local"), given.pop("tls"))
         result = getattr(cvi_batch, command)(**given)
-    except (InputError, Unavailable) as error:
+    except Expected as error:
         print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else TRY_LATER) from None
+        raise typer.Exit(error.exit_code) from None
+    except KeyboardInterrupt:
+        print("Interrupted. What was published is whole, and the same command will go on from here.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
     steps = result.values() if command == "run" else [result]
     if not all(getattr(step, "complete", True) for step in steps):
         raise typer.Exit(INCOMPLETE)
@@ -102,6 +129,7 @@ def score(
     source: Source,
     out: Out,
     model: Model = None,
+    site: Site = None,
     dry_run: DryRun = False,
     limits: Limits = None,
     backbone: Backbone = None,
@@ -136,6 +164,11 @@ def extract(
     annotations: Annotated[
         list[str] | None, Option(metavar="FILE|DIR", help="Patch labels: Label Studio, COCO or PNG masks. Repeatable.")
     ] = None,
+    label_names: Annotated[
+        list[str] | None,
+        Option("--label-name", metavar="NAME=CONCEPT", help="What a patch label of yours means. Repeatable."),
+    ] = None,
+    site: Site = None,
     people: Annotated[
         str | None, Option(metavar="DIR", help="Outlined photos of healthy people, for training scenes.")
     ] = None,
@@ -170,6 +203,7 @@ def evaluate(
     folds: Folds = None,
     seed: Seed = 0,
     settings: Settings = None,
+    limits: Limits = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     tls: Tls = None,
@@ -190,6 +224,7 @@ def compare(
     repeats: Repeats = 20,
     folds: Folds = None,
     seed: Seed = 0,
+    limits: Limits = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     tls: Tls = None,
@@ -227,7 +262,8 @@ def forget(
     folders: Annotated[list[str], Argument(metavar="FOLDER...", help="Folders of scores, and stores.")],
     image: Annotated[str | None, Option(help="The photo, as the image column names it.")] = None,
     patient: Annotated[str | None, Option(help="The patient, as the manifest names them.")] = None,
-    source: Annotated[str | None, Option(help="The photo's source, if several have that image.")] = None,
+    site: Site = None,
+    source: Annotated[str | None, Option(help="Only in this source.")] = None,
     undo: Annotated[bool, Option("--undo", help="Let later runs read them again.")] = False,
 ) -> None:
     """Remove a photo or a patient, and keep later runs from reading them."""

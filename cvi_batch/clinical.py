@@ -1,8 +1,7 @@
-"""The clinic's words: what a photo can show, what became of it, how soon to read it, and whose it is."""
+"""The clinic's words: what a photo can show, what became of it, and how soon to read it."""
 
 from enum import IntEnum, StrEnum
 from typing import Self
-from unicodedata import normalize
 
 SEVERITIES = ("mild", "moderate", "severe")
 UNMARKED = 0  # the mark of a pixel or patch that nobody has labelled
@@ -178,21 +177,3 @@ def urgency(status: Status, reason: Reason | None, label: str | None, band: str 
     if status != Status.SCORED:
         return Urgency.REVIEW
     return Urgency(label) if label in SEVERITIES else None
-
-
-def patient_key(patient: str) -> str:
-    """Who a patient is: two ids name one person exactly when their keys are equal. No id gives an empty key."""
-    return _folded(patient)
-
-
-def leg_key(patient: str, side: str) -> tuple[str, str] | None:
-    """Which leg a photo shows, if both its patient and its side are known."""
-    if not (patient_key(patient) and _folded(side)):
-        return None
-    side = _folded(side).strip(".")
-    abbreviations = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
-    return patient_key(patient), abbreviations.get(side, side)
-
-
-def _folded(text: str) -> str:
-    return normalize("NFKC", text).casefold().strip()

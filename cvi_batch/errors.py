@@ -4,16 +4,41 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from cvi_batch.clinical import Reason
+from cvi_batch.redaction import as_one_line
 
 MOST_PROBLEMS = 1000  # that one error lists
 
 
-class InputError(Exception):
+class Expected(Exception):
+    """Its arguments are its lines: the cause, and then any details."""
+
+    exit_code: int
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__(*map(as_one_line, lines))
+
+    def __str__(self) -> str:
+        return "\n  ".join(self.args)
+
+
+class InputError(Expected):
     """Bad arguments, job file, source, store or model."""
 
+    exit_code = 2
 
-class Unavailable(Exception):
+
+class Damaged(InputError):
+    """A file of ours is not as it was written."""
+
+
+class Unavailable(Expected):
     """Another run holds the output, or the cluster cannot be reached. Worth trying again later."""
+
+    exit_code = 75
+
+
+class OutOfTime(Unavailable):
+    """The run has reached its time limit."""
 
 
 class Rejected(Exception):
@@ -37,4 +62,4 @@ def problems_in(name: str, problems: Sequence[str]) -> InputError:
     lines = [f"{name} cannot be used:", *problems[:MOST_PROBLEMS]]
     if len(problems) > MOST_PROBLEMS:
         lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
-    return InputError("\n  ".join(lines))
+    return InputError(*lines)

@@ -1,10 +1,8 @@
 """What a store, a model or a folder of results holds."""
 
-import json
 from collections import Counter
 from typing import Any
 
-from cvi_batch.clinical import patient_key
 from cvi_batch.errors import InputError
 from cvi_batch.methods.abilities import view_count
 from cvi_batch.scoring.publish import counts
@@ -38,7 +36,7 @@ def inspect(path: files.PathLike) -> dict[str, Any]:
     if Results(url).exists():
         return _scores(Results(url))
     if files.exists(f"{url}/metrics.json"):
-        return _evaluation(json.loads(files.read(f"{url}/metrics.json")))
+        return _evaluation(files.read_json(f"{url}/metrics.json"))
     raise InputError(f"{files.shown(url)} is not a store, a model, a folder of scores or an evaluation.")
 
 
@@ -66,7 +64,7 @@ def _store(store: Store) -> dict[str, Any]:
     about |= {
         "photos": photos.sizes["image"],
         "views_of_each": view_count(store.method),
-        "patients": len(set(map(patient_key, photos.patient.values)) - {""}),
+        "patients": len(set(store.patients) - {None}),
         "with_patch_labels": int((photos.annotated.values != "").sum()),
         "raters": overall_agreement(photos.agreement.values),
     }

@@ -1,10 +1,11 @@
 """A job file -> the commands that it lists."""
 
-import logging
 import os
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,18 +21,34 @@ from pydantic import (
 )
 
 import cvi_batch
-from cvi_batch.cluster.connect import Remote, Scheduler, is_this_machine
+from cvi_batch.cluster.connect import Remote, Scheduler
 from cvi_batch.errors import InputError, Unavailable, unknown
-from cvi_batch.limits import make_limits
+from cvi_batch.limits import Limits, make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
 from cvi_batch.methods.base import as_list
-from cvi_batch.storage.files import PathLike
+from cvi_batch.redaction import logger
+from cvi_batch.sources.entries import Source
+from cvi_batch.sources.listing import has_patients_without_site
+from cvi_batch.storage.files import PathLike, url_of
 from cvi_batch.storage.model import BUNDLED
+from cvi_batch.waiting import within
 
 # The figures of an evaluation that a model file keeps.
-HEADLINE = ("protocol", "repeats", "folds", "seed", "images", "accuracy", "kappa", "f1_macro", "severe_called_mild")
+HEADLINE = (
+    "protocol",
+    "repeats",
+    "folds",
+    "seed",
+    "images",
+    "patients",
+    "accuracy",
+    "kappa",
+    "f1_macro",
+    "severe_called_mild",
+)
+MOST_CHARACTERS = 2**18
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def _expanded(text: str) -> str:
@@ -87,6 +104,8 @@ class Extract(Section):
     store: Place
     method: str = DEFAULT_METHOD
     annotations: list[Place] | None = None
+    label_names: dict[str, str] | None = None
+    site: str | None = None
     people: Place | None = None
     backbone: Place | None = None
     device: str | None = None
@@ -105,12 +124,14 @@ class Evaluate(Train):
     protocol: str | None = Field(None, pattern="^(grouped|published)$")
     repeats: int | None = Field(None, ge=1)
     folds: int | None = Field(None, ge=2)
+    limits: dict[str, float] | None = None
 
 
 class Score(Section):
     source: Place
     out: Place
     model: Place | None = None
+    site: str | None = None
     backbone: Place | None = None
     device: str | None = None
     limits: dict[str, float] | None = None
@@ -135,7 +156,9 @@ class Job(Section):
 def read_job(path: PathLike) -> Job:
     """The whole file is checked before any of it runs."""
     try:
-        text = Path(path).read_text("utf-8-sig")
+        text = within(Limits.seconds, partial(_start_of, path))
+        if len(text) > MOST_CHARACTERS:
+            raise InputError(f"it has over {MOST_CHARACTERS:,} characters, and so is no job file.")
         table = tomllib.loads(text.replace("=\N{NO-BREAK SPACE}", "= "))  # as in a line pasted from a web page
         job = Job.model_validate(table, context={"folder": Path(path).resolve().parent})
         _check(job)
@@ -143,9 +166,16 @@ def read_job(path: PathLike) -> Job:
         raise InputError(f"{path}: {'; '.join(map(_in_words, error.errors()))}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not in UTF-8, as TOML has to be. Save it so.") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply.") from None
     except (OSError, ValueError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
     return job
+
+
+def _start_of(path: PathLike) -> str:
+    with Path(path).open(encoding="utf-8-sig") as file:
+        return file.read(MOST_CHARACTERS + 1)
 
 
 def _in_words(problem: Mapping[str, Any]) -> str:
@@ -157,10 +187,9 @@ def _check(job: Job) -> None:
     """What the types alone cannot."""
     if job.only_scores and not job.score:
         raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")
-    for scoring in job.score:
-        make_limits(scoring.limits)
+    for limited in (*job.score, job.extract, job.evaluate):
+        make_limits(limited.limits if limited else None)
     if job.extract:
-        make_limits(job.extract.limits)
         make_method(job.extract.method, job.extract.settings)
     for name, step in (("evaluate", job.evaluate), ("train", job.train)):
         if step and not step.store:
@@ -199,7 +228,7 @@ def run(
     if dry_run and not steps.only_scores:
         raise InputError("Only a job that does nothing but score can be a dry run.")
     scheduler = scheduler or steps.scheduler
-    if steps.tls and isinstance(scheduler, str) and not is_this_machine(scheduler):
+    if steps.tls and isinstance(scheduler, str) and scheduler.startswith("tls://"):
         scheduler = Remote(scheduler, steps.tls)
     cluster = {"scheduler": scheduler, "workers": steps.workers if workers is None else workers}
     extracted = {"store": steps.extract.store} if steps.extract else {}
@@ -225,8 +254,25 @@ def _fit_alike(evaluation: Evaluate, training: Train) -> bool:
     return evaluation.store == training.store and evaluation.settings == training.settings
 
 
+def _check_sites(steps: list[Score]) -> None:
+    """Two clinics' patient 7 must not become one by oversight. Nor may one clinic's become two."""
+    undeclared: dict[str, dict[str, Source]] = defaultdict(dict)  # by output and URL
+    for step in steps:
+        if step.site is None:
+            url, out = url_of(step.source), url_of(step.out)
+            undeclared[out][url] = Source(url, make_limits(step.limits), exclude=[out])
+    for out, sources in undeclared.items():
+        unclear = [source.name for source in sources.values() if len(sources) > 1 and has_patients_without_site(source)]
+        if len(unclear) > 1:
+            raise InputError(
+                f"{' and '.join(unclear)} each name patients, and all feed {out}. Give each [[score]] a site: "
+                'the same one, or site = "", if they share their ids, and different ones if they do not.'
+            )
+
+
 def _score_each(steps: list[Score], **defaults: Any) -> dict[str, Any]:
     """One missing source must not keep the others waiting, so errors are raised at the end."""
+    _check_sites(steps)
     results, errors = {}, []
     for number, step in enumerate(steps, 1):
         try:
@@ -235,5 +281,5 @@ def _score_each(steps: list[Score], **defaults: Any) -> dict[str, Any]:
             log.error("Source %d of %d was not scored.", number, len(steps))
             errors.append(error)
     if errors:
-        raise type(errors[0])(" ".join(map(str, errors)))
+        raise type(errors[0])(*(line for error in errors for line in error.args))
     return results

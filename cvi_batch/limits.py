@@ -1,7 +1,7 @@
-"""What one upload may cost. Each limit is well above what a phone produces."""
+"""What one upload and one run may cost. Each limit is well above what a clinic brings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from cvi_batch.errors import InputError, unknown
@@ -16,7 +16,16 @@ class Limits:
     expansion: float = 100
     """How many times its own size an archive may hold, once that is over `file_bytes`."""
     seconds: float = 120
-    """The time to decode and describe one photo, or to make one of its training views."""
+    """The time to read one photo, and again to grade it or make a training view. Also the wait for a silent source."""
+    wait: float = 300
+    """The seconds to wait for a cluster that has no worker able to work. Raise it for a busy batch queue."""
+    hours: float = 20
+    """The time for a whole run. `score` then publishes what it has, and the next run goes on from there."""
+
+    @property
+    def of_a_photo(self) -> dict[str, float]:
+        """Those under which a rejection stands."""
+        return {name: float(value) for name, value in asdict(self).items() if name not in ("wait", "hours")}
 
 
 def make_limits(given: Mapping[str, Any] | None) -> Limits:

@@ -18,9 +18,11 @@ from typer.testing import CliRunner
 from cvi_batch.cli import app
 from cvi_batch.imaging.decode import TURNS
 from cvi_batch.synthetic.drawing import draw_leg
+from cvi_batch.waiting import Deadline
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"selection": False}
+NO_HURRY = Deadline(hours=1, wait=60)
 
 
 def need(present, what):

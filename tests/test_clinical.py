@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cvi_batch.clinical import Reason, leg_key, patient_key, urgency
+from cvi_batch.clinical import Reason, urgency
 from tests.helpers import ROOT
 
 
@@ -24,16 +24,6 @@ from tests.helpers import ROOT
 )
 def test_urgency(row, expected):
     assert urgency(*row) == expected
-
-
-@pytest.mark.parametrize("spelling", ["ZOË 7", " zoe\u0308 7\t", "Zoë\xa07", "\uff3aoë \uff17"])
-def test_one_patient_has_one_key(spelling):
-    assert patient_key(spelling) == patient_key("Zoë 7") != patient_key("Zoe 7")
-
-
-def test_a_leg_is_a_patient_and_a_side():
-    assert leg_key("P1", "Lt.") == leg_key("p1", "left") != leg_key("p1", "R")
-    assert leg_key("p1", "") is leg_key(" ", "left") is None
 
 
 def test_the_manual_lists_each_reason_under_its_status():

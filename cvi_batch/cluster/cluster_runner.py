@@ -1,23 +1,27 @@
 """Compute a bag's partitions on a Dask cluster, a little ahead of its workers."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import dask
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker
 
-from cvi_batch.cluster.bags import Batch, Chain, Check, Parcel, partitions
+from cvi_batch.cluster.bags import WINDOW, Batch, Chain, Check, Parcel, partitions
 from cvi_batch.cluster.runners import Outcomes
 from cvi_batch.errors import InputError, Unavailable
+from cvi_batch.waiting import Deadline, Stalled, within
 
-PATIENCE = 300  # seconds to wait for a cluster that has no workers
-COUNT_EVERY = 2  # seconds between looks at how many it has
+LOOK_EVERY = 1  # seconds between looks at the clock and the workers
+LONGEST_PAUSE = 30  # seconds, after which a paused worker's batches go to others
+LONGEST_GOODBYE = 5  # seconds
 AHEAD = 2  # batches in flight for each worker thread
 
 
@@ -33,97 +37,116 @@ class TidyClient(Client):
 
 
 class ClusterRunner:
-    def __init__(self, client: Client, checks: Sequence[Check] = ()) -> None:
+    def __init__(self, client: Client, deadline: Deadline, checks: Sequence[Check] = ()) -> None:
         self.client = client
+        self.deadline = deadline
         self.checks = checks
-        self._threads = 0
-        self._is_deserted = False
 
     def check_workers(self) -> None:
-        """Run the checks on every worker that is there now."""
-        try:
-            self.client.wait_for_workers(1, PATIENCE)
-        except TimeoutError as error:
-            raise _deserted() from error
+        """Run the checks on the workers that are there now. An adaptive cluster has none until it is given work."""
         for check in self.checks:
-            answers = self.client.run(asyncio.to_thread, check, on_error="return")
+            answers = self._ask(self.client.run, asyncio.to_thread, check, on_error="return")
             problems = [
                 f"The worker {address} is not ready: {fault}"
                 for address, fault in answers.items()
                 if isinstance(fault, Exception) and not isinstance(fault, OSError)  # one that has just left is no fault
             ]
             if problems:
-                raise InputError(" ".join(problems))
+                raise InputError(*problems)
 
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
+        crew = _Crew()
+        running: dict[Future, Batch[Any]] = {}
+        finished: SimpleQueue[Future] = SimpleQueue()
+        self._look_at(crew, running)
         # As a node of the graph the parcel is sent once, and outlives any worker. Scattered, it would not.
         parcel = Parcel(shared, self.checks)
         sent = self.client.compute(dask.delayed(parcel, name=parcel.name, traverse=False))
         waiting = enumerate(partitions(chain, batches, sent))
-        running: dict[Future, Batch[Any]] = {}
-        finished = as_completed(loop=self.client.loop)
 
         def top_up() -> None:
-            room = 1 if alone else max(AHEAD * self._threads, 1)
+            room = 1 if alone else AHEAD * crew.threads or WINDOW  # an adaptive cluster grows by the work that it sees
             for place, (batch, partition) in islice(waiting, max(room - len(running), 0)):
                 future = self.client.compute(partition, priority=-place)  # in order, which a compressed tar needs
                 running[future] = batch
-                finished.add(future)
+                future.add_done_callback(finished.put)
 
-        with self._watching(running):
+        try:
             top_up()
-            for future in finished:
-                outcome = self._outcome(future)  # while in `running`, so that this wait too can be cancelled
-                yield running.pop(future), outcome
+            while running:
+                with suppress(Empty):
+                    future = finished.get(timeout=LOOK_EVERY)
+                    outcome = self._outcome(future)
+                    yield running.pop(future), outcome
+                if running and time.monotonic() - crew.counted > LOOK_EVERY:
+                    self._look_at(crew, running)
                 top_up()
+        finally:
+            if running and self.client.status == "running":
+                with suppress(OSError, RuntimeError):
+                    within(LONGEST_GOODBYE, partial(self.client.cancel, list(running)))
 
     def _outcome(self, future: Future) -> list[Any] | None:
         try:
-            return future.result()
+            return future.result(timeout=self.deadline.wait)
         except (KilledWorker, CancelledError, asyncio.CancelledError):
             return None
+        except TimeoutError:
+            if future.status == "error":  # the batch's own
+                raise
+            return None  # the result has left with its worker
         finally:
-            self._check_cluster()
+            self._check_connection()
             future.release()
 
-    def _check_cluster(self) -> None:
-        if self.client.status != "running":
-            raise Unavailable("The connection to the scheduler was lost. The next run will finish the rest.")
-        if self._is_deserted:
-            raise _deserted()
+    def _look_at(self, crew: "_Crew", running: dict[Future, Batch[Any]]) -> None:
+        """Raises `Unavailable` if there is no use in waiting any longer."""
+        self.deadline.check()
+        crew.count(self._ask(lambda: self.client.sync(self.client.scheduler.identity, n_workers=-1))["workers"])
+        if time.monotonic() - crew.last_staffed > self.deadline.wait:
+            cause = "only workers that are paused for want of memory" if crew.paused_since else "no workers"
+            raise Unavailable(f"The cluster has had {cause} for {self.deadline.wait:g} seconds.")
+        if stuck := crew.long_paused():  # Dask leaves their tasks with them
+            keys = {key for held in self._ask(self.client.processing, stuck).values() for key in held}
+            self._ask(self.client.cancel, [future for future in running if future.key in keys])
 
-    @contextmanager
-    def _watching(self, running: dict[Future, Batch[Any]]) -> Iterator[None]:
-        """Keeps count of the workers' threads. `as_completed` would wait for ever with none, so it then cancels."""
-        over = threading.Event()
-
-        def cancel() -> None:
-            if running and self.client.status == "running":
-                self.client.cancel(list(running))
-
-        def watch() -> None:
-            last_staffed = time.monotonic()
-            while not over.wait(COUNT_EVERY) and self.client.status == "running":
-                if self._count_threads():
-                    last_staffed = time.monotonic()
-                elif time.monotonic() - last_staffed > PATIENCE:
-                    self._is_deserted = True
-                    cancel()
-
-        self._check_cluster()
-        self._count_threads()
-        threading.Thread(target=watch, daemon=True).start()
+    def _ask(self, request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Dask would wait for ever on a scheduler or worker that has gone silent."""
+        self._check_connection()
         try:
-            yield
-        finally:
-            over.set()
-            cancel()
+            return within(self.deadline.wait, partial(request, *arguments, **options))
+        except Stalled as error:
+            raise Unavailable(f"The cluster has gone silent: {error}.") from error
+        except (OSError, RuntimeError, CancelledError) as error:
+            raise _lost() from error
 
-    def _count_threads(self) -> int:
-        with suppress(OSError, RuntimeError, CancelledError):  # a lost scheduler cancels the futures, which tells
-            self._threads = sum(self.client.nthreads().values())
-        return self._threads
+    def _check_connection(self) -> None:
+        if self.client.status != "running":
+            raise _lost()
 
 
-def _deserted() -> Unavailable:
-    return Unavailable(f"The cluster has had no workers for {PATIENCE} seconds.")
+@dataclass
+class _Crew:
+    """What the scheduler last said of its workers."""
+
+    threads: int = 0  # that can work
+    counted: float = 0
+    last_staffed: float = field(default_factory=time.monotonic)
+    paused_since: dict[str, float] = field(default_factory=dict)  # by address
+
+    def count(self, workers: Mapping[str, Mapping[str, Any]]) -> None:
+        now = self.counted = time.monotonic()
+        paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
+        self.paused_since = {address: self.paused_since.get(address, now) for address in paused}
+        self.threads = sum(worker["nthreads"] for worker in workers.values() if worker["status"] == "running")
+        if self.threads:
+            self.last_staffed = now
+
+    def long_paused(self) -> list[str]:
+        """While others could take their work."""
+        since = time.monotonic() - LONGEST_PAUSE
+        return [address for address, start in self.paused_since.items() if start < since and self.threads]
+
+
+def _lost() -> Unavailable:
+    return Unavailable("The connection to the scheduler was lost. The next run will finish the rest.")

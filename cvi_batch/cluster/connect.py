@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from cvi_batch.cluster.bags import Check
-from cvi_batch.cluster.runners import ChildRunner, Runner, SyncRunner
+from cvi_batch.cluster.runners import ChildRunner, Runner, SyncRunner, starting_processes
 from cvi_batch.cluster.versions import check_versions, versions
 from cvi_batch.errors import InputError, Unavailable
+from cvi_batch.redaction import logger
+from cvi_batch.waiting import Deadline
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 LOOPBACK = "127.0.0.1"
 CERTIFICATES = ("ca.pem", "client.pem", "client.key")
 # With a GPU, a few workers run many threads. While some threads decode, the others reach the network as one batch.
-GPU_THREADS, CORES_OF_A_GPU_WORKER = 8, 4
+GPU_THREADS = 8
 # By default every freed array is handed back to the system, which makes NumPy much slower.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 128 * 2**20, "MALLOC_MMAP_THRESHOLD_": 32 * 2**20}
 LOCAL_SETTINGS = {
@@ -29,6 +31,8 @@ LOCAL_SETTINGS = {
     "distributed.worker.multiprocessing-method": "loky",
     # A batch that kills its worker comes straight back to `fan_out`, which knows what to do with it.
     "distributed.scheduler.allowed-failures": 0,
+    # A worker keeps no results, so pausing it or spilling would free nothing. It would stay paused for good.
+    **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     # With every core busy, Dask's watch on itself comes out of the photos' time.
@@ -40,7 +44,7 @@ LOCAL_SETTINGS = {
     **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR.items()},
 }
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -90,23 +94,24 @@ def connect(
     scheduler: Scheduler,
     workers: int | None,
     batches: int,
+    deadline: Deadline,
     checks: Sequence[Check] = (),
     on_gpu: bool = False,
 ) -> Iterator[Runner]:
     """Somewhere to run so many batches. Workers that we did not start must have our code, and pass the `checks`."""
     if scheduler == "sync" or batches == 0:
-        yield SyncRunner()
+        yield SyncRunner(deadline)
     elif scheduler == "local" and batches == 1:
-        yield ChildRunner()
+        yield ChildRunner(deadline)
     else:
         from cvi_batch.cluster.cluster_runner import ClusterRunner  # only a cluster should wait for this import
 
         if scheduler == "local":
-            with _local_cluster(workers, batches, on_gpu) as client:
-                yield ClusterRunner(client)
+            with _local_cluster(workers, batches, on_gpu, deadline.wait) as client:
+                yield ClusterRunner(client, deadline)
         else:
             with _client(Remote(scheduler) if isinstance(scheduler, str) else scheduler) as client:
-                runner = ClusterRunner(client, [partial(check_versions, versions()), *checks])
+                runner = ClusterRunner(client, deadline, [partial(check_versions, versions()), *checks])
                 runner.check_workers()
                 yield runner
 
@@ -137,27 +142,36 @@ def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
 
 
 @contextmanager
-def _local_cluster(workers: int | None, batches: int, on_gpu: bool) -> Iterator["Client"]:
+def _local_cluster(workers: int | None, batches: int, on_gpu: bool, wait: float) -> Iterator["Client"]:
     import dask
-    import loky  # noqa: F401 - this registers its way of starting processes
-    from dask.system import CPU_COUNT
     from distributed import LocalCluster
 
+    from cvi_batch.cluster import capacity
     from cvi_batch.cluster.cluster_runner import TidyClient
 
+    memory = capacity.memory()
     threads = GPU_THREADS if on_gpu else 1
-    workers = workers or ceil(CPU_COUNT / (CORES_OF_A_GPU_WORKER if on_gpu else 1))
-    with (
-        dask.config.set(LOCAL_SETTINGS),
-        LocalCluster(
-            n_workers=min(workers, ceil(batches / threads)),
-            threads_per_worker=threads,
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            worker_dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        TidyClient(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    workers = min(workers or capacity.default_workers(on_gpu), ceil(batches / threads))
+    if workers > capacity.most_workers():
+        log.warning(
+            "There is memory for %d workers. With %d, the system may stop some.", capacity.most_workers(), workers
+        )
+    with dask.config.set(LOCAL_SETTINGS):
+        try:
+            with starting_processes():
+                cluster = LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=threads,
+                    # Under an even share of a small memory, Dask would stop workers on ordinary photos.
+                    memory_limit=int(min(max(memory / workers, 2 * capacity.WORKER_BYTES), memory)),
+                    death_timeout=wait,
+                    host=LOOPBACK,
+                    dashboard_address=f"{LOOPBACK}:0",
+                    worker_dashboard_address=f"{LOOPBACK}:0",
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=logging.CRITICAL,
+                )
+        except (RuntimeError, TimeoutError) as error:
+            raise Unavailable(f"The workers did not start: {error.__cause__ or error}") from error
+        with cluster, TidyClient(cluster, set_as_default=False) as client:
+            yield client

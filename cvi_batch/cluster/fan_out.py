@@ -1,7 +1,7 @@
 """Run a chain over batches, and survive the items that kill workers."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -20,12 +20,18 @@ ALONE_FROM = 3  # innocent batches die beside a guilty one, so in the end they g
 def fan_out(
     runner: Runner, chain: Chain, shared: Any, batches: Sequence[Batch[T]], doing: str, blame: Blame[T] | None = None
 ) -> list[Any]:
-    """All the chain's results, in no order. It must be safe to run twice. `doing` names the work for its progress.
+    """All the chain's results, in no order. It must be safe to run twice. `doing` names the work for its progress."""
+    return list(as_they_come(runner, chain, shared, batches, doing, blame))
+
+
+def as_they_come(
+    runner: Runner, chain: Chain, shared: Any, batches: Sequence[Batch[T]], doing: str, blame: Blame[T] | None = None
+) -> Iterator[Any]:
+    """As `fan_out`, for a caller that wants what was finished even if the rest is not.
 
     A batch that loses its worker is run again. If that happens twice, its items are tried alone, and
     `blame` marks each one that still kills a worker, so that the chain can pass over it.
     """
-    results = []
     with progress(doing, total=sum(len(batch.items) for batch in batches)) as advance:
         for attempt in range(ATTEMPTS):
             if blame and attempt >= ISOLATE_FROM:
@@ -35,10 +41,10 @@ def fan_out(
                 if outcome is None:
                     lost.append(batch)
                 else:
-                    results += outcome
+                    yield from outcome
                     advance(len(batch.items))
             if not lost:
-                return results
+                return
             batches = lost
     raise Unavailable("Workers keep dying. They may be short of memory: try fewer of them.")
 

@@ -1,15 +1,16 @@
 """A progress bar on a terminal, and plain log lines anywhere else."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from cvi_batch.redaction import logger
+
 LOG_EVERY = 30  # seconds
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @contextmanager

@@ -2,13 +2,17 @@
 
 import gc
 import os
+import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cvi_batch.cluster.bags import Batch, Chain, Parcel, partitions
+from cvi_batch.waiting import Deadline
 
 Outcomes = Iterator[tuple[Batch[Any], list[Any] | None]]  # each batch with its results, or None if its worker died
 # New objects between garbage collections. At the default of 700, they slow a new process's imports.
@@ -17,43 +21,77 @@ RARE_COLLECTION = 100_000
 
 class Runner(Protocol):
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
-        """As they finish. With `alone`, only one batch is in flight at a time."""
+        """As they finish. With `alone`, only one batch is in flight at a time. Raises `OutOfTime`."""
 
 
+@dataclass(frozen=True)
 class SyncRunner:
+    deadline: Deadline
+
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
-        import dask
+        for batch, outcome in _computed(chain, shared, batches):
+            yield batch, outcome
+            if batch is not batches[-1]:
+                self.deadline.check()
 
-        for batch, partition in partitions(chain, batches, Parcel(shared)):
-            yield batch, dask.get(partition.dask, partition.key)  # `compute` would import all of distributed first
 
-
+@dataclass(frozen=True)
 class ChildRunner:
     """For one batch, which is done sooner than a cluster would start. It still cannot take the driver down.
 
     The child is loky's, since one of the standard library's would run the user's script again.
     """
 
+    deadline: Deadline
+
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
         for batch in batches:
-            yield batch, _in_a_child(chain, shared, batch)
+            yield batch, self._in_a_child(chain, shared, batch)
+
+    def _in_a_child(self, chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
+        from loky import ProcessPoolExecutor
+
+        child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),))
+        try:
+            with starting_processes():
+                outcome = child.submit(_outcome_of, chain, shared, batch)
+            while not wait([outcome], self.deadline.seconds_left).done:
+                self.deadline.check()
+            return outcome.result()
+        except BrokenExecutor:
+            return None
+        finally:
+            child.shutdown(kill_workers=True)
 
 
-def _in_a_child(chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
-    from loky import ProcessPoolExecutor
+def _computed(chain: Chain, shared: Any, batches: Sequence[Batch[Any]]) -> Outcomes:
+    import dask
 
-    child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),))
-    try:
-        return child.submit(_here, chain, shared, batch).result()
-    except BrokenExecutor:
-        return None
-    finally:
-        child.shutdown(kill_workers=True)
+    for batch, partition in partitions(chain, batches, Parcel(shared)):
+        yield batch, dask.get(partition.dask, partition.key)  # `compute` would import all of distributed first
 
 
-def _here(chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
-    ((_, outcome),) = SyncRunner().run(chain, shared, [batch], alone=True)
+def _outcome_of(chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
+    ((_, outcome),) = _computed(chain, shared, [batch])
     return outcome
+
+
+@contextmanager
+def starting_processes() -> Iterator[None]:
+    """Those started inside, or by threads started inside, leave Ctrl-C to the driver, which then stops them."""
+    from loky.backend import resource_tracker  # importing loky also registers its way of starting processes
+
+    if not os.access(".", os.X_OK):  # each would die on entering it. No relative path could work there anyway
+        os.chdir("/")
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would lift the block below
+    blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
 
 
 def _set_up_child(parent: int) -> None:

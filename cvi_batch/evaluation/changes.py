@@ -1,7 +1,6 @@
 """Which photos two models grade differently, downgrades first."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from cvi_batch.clinical import SEVERITIES
 from cvi_batch.errors import InputError
+from cvi_batch.redaction import logger
 from cvi_batch.report.pages import render
 from cvi_batch.storage import files
 from cvi_batch.storage.parquet import read_tables
@@ -23,7 +23,7 @@ CSV_COLUMNS = ("source", "image", "change", "label_before", "label_after", "stat
 MOST_SHOWN = 2000
 NO_SEVERITY = -1
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Methods or settings on the same splits, or two models' grades of the same photos."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from cvi_batch.evaluation.changes import changed_grades
 from cvi_batch.evaluation.evaluate import evaluate
 from cvi_batch.evaluation.figures import plain
 from cvi_batch.evaluation.metrics import summarise
+from cvi_batch.redaction import logger
 from cvi_batch.report.pages import render
 from cvi_batch.storage import files
 from cvi_batch.storage.results import Results
@@ -21,7 +21,7 @@ from cvi_batch.storage.store import Store
 
 SHARED = ("format_version", "protocol", "protocol_note", "images", "majority_accuracy", "majority_f1_macro")
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 class Contender(NamedTuple):
@@ -40,6 +40,7 @@ def compare(
     repeats: int = 20,
     folds: int | None = None,
     seed: int = 0,
+    limits: Mapping[str, float] | None = None,
     scheduler: Scheduler = "local",
     workers: int | None = None,
 ) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def compare(
         A folder of its own, for `comparison.json` and `report.html`.
     variants
         Each store is also evaluated under each of these settings.
-    protocol, repeats, folds, seed, scheduler, workers
+    protocol, repeats, folds, seed, limits, scheduler, workers
         As for `evaluate`.
 
     Returns
@@ -79,11 +80,11 @@ def compare(
         raise InputError("Name at least two stores or evaluations, or a store and a variant.")
 
     options: dict[str, Any] = {"protocol": protocol, "repeats": repeats, "folds": folds, "seed": seed}
-    options |= {"scheduler": scheduler, "workers": workers}
+    options |= {"limits": limits, "scheduler": scheduler, "workers": workers}
     measured: list[dict[str, Any]] = []
     for number, (name, folder, settings) in enumerate(contenders, 1):
         if settings is None:
-            metrics = json.loads(files.read(f"{folder}/metrics.json"))
+            metrics = files.read_json(f"{folder}/metrics.json")
         else:
             metrics = evaluate(folder, f"{url}/{number}", settings=settings, **options)
         if measured and metrics["splits_id"] != measured[0]["splits_id"]:
@@ -94,7 +95,7 @@ def compare(
 
     first = measured[0]
     rows = [_row(contender.name, metrics, first) for contender, metrics in zip(contenders, measured, strict=True)]
-    shared = {key: first[key] for key in SHARED}
+    shared = {key: first[key] for key in SHARED} | {"patients": first.get("patients")}  # format 1 did not count them
     comparison = plain(shared | {"splits": len(first["by_split"]["accuracy"]), "rows": rows})
     files.write(f"{url}/report.html", render("compare_evaluations", comparison=comparison))
     files.write(f"{url}/comparison.json", json.dumps(comparison, indent=2))
@@ -102,6 +103,7 @@ def compare(
         log.info(
             "%s (%s): accuracy %.3f, macro F1 %.3f", row["name"], first["protocol"], row["accuracy"], row["f1_macro"]
         )
+    log.info("%s", first["protocol_note"])
     return comparison
 
 

@@ -1,7 +1,6 @@
 """A store -> how well its method does on photos that it has not seen."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,25 +19,29 @@ from cvi_batch.evaluation.folds import Evaluating, Split, make_splits, run_split
 from cvi_batch.evaluation.pages import predictions, report
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.learning.targets import Targets
+from cvi_batch.limits import make_limits
 from cvi_batch.methods.abilities import encoder_plan
 from cvi_batch.methods.base import Method
 from cvi_batch.methods.samples import Samples
+from cvi_batch.patients import Patient
+from cvi_batch.redaction import logger
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.reach import check_source
 from cvi_batch.storage.results import Results
-from cvi_batch.storage.samples import gather, prepare
+from cvi_batch.storage.samples import patients_among, prepare
 from cvi_batch.storage.spreadsheet import write_csv
 from cvi_batch.storage.store import Store
+from cvi_batch.waiting import deadline_of
 
 FORMAT_VERSION = 1
 PROTOCOLS = {
-    "grouped": "Patients and identical photos stay on one side of each split, and all fitting is inside it.",
+    "grouped": "Patients and copies of a photo stay on one side of each split, and all fitting is inside it.",
     "published": "LEAKY, for comparison with the paper only: patch labels of the test photos are trained on, "
     "and patients are not kept together. These figures overstate accuracy on new photos.",
 }
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @files.storage_errors()
@@ -51,6 +54,7 @@ def evaluate(
     folds: int | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    limits: Mapping[str, float] | None = None,
     scheduler: Scheduler = "local",
     workers: int | None = None,
 ) -> dict[str, Any]:
@@ -70,7 +74,7 @@ def evaluate(
         Fixes the splits, and every random choice within them.
     settings
         As for `train`.
-    scheduler, workers
+    limits, scheduler, workers
         As for `score`.
 
     Returns
@@ -93,33 +97,35 @@ def evaluate(
     if url == opened.url or Results(url).exists():
         raise InputError(f"{files.shown(url)} holds a store or scores. An evaluation needs a folder of its own.")
 
-    method, _ = prepare(opened, settings)
-    every_row = gather(opened, method)
-    samples, left_out = _testable(every_row, opened, method)
-    if protocol == "published":
-        samples = replace(samples, groups=samples.rows)
-    splits = make_splits(samples, opened.dataset.image.values[samples.rows], repeats, folds, seed)
-    with connect(scheduler, workers, len(splits), [partial(check_source, opened.url)]) as runner:
-        run = Evaluating(opened.url, method, published=protocol == "published")
-        results = fan_out(runner, run_splits, run, batches_of(splits, 1), "Evaluating")
+    with deadline_of(make_limits(limits)) as deadline:
+        method, every_row = prepare(opened, settings)
+        samples, left_out = _testable(every_row, opened, method)
+        if protocol == "published":
+            samples = replace(samples, groups=samples.rows)
+        splits = make_splits(samples, opened.dataset.image.values[samples.rows], repeats, folds, seed)
+        with connect(scheduler, workers, len(splits), deadline, [partial(check_source, opened.url)]) as runner:
+            run = Evaluating(opened.url, method, every_row.groups, published=protocol == "published")
+            results = fan_out(runner, run_splits, run, batches_of(splits, 1), "Evaluating")
     results.sort(key=lambda tested: (tested.split.repeat, tested.split.fold))
     tests = Tests(results, every_row.labels, samples.rows, Targets(samples.classes, method.labels))
+    patients = patients_among(opened, samples)
 
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "protocol": protocol,
-        "protocol_note": PROTOCOLS[protocol],
+        "protocol_note": " ".join([PROTOCOLS[protocol], *_caveats(patients)]),
         "method": method.name,
         "settings": method.model_dump(mode="json"),
         "repeats": repeats,
         "folds": folds,
         "seed": seed,
         "images": len(samples),
+        "patients": len(patients.keys() - {None}),
         "groups": len(set(samples.groups)),
         "left_out": left_out,
         "splits_id": _splits_id(protocol, splits, opened),
     }
-    metrics |= figures(tests, method, opened.dataset.inputs.values)
+    metrics |= figures(tests, method, opened.dataset.inputs.values, every_row.groups)
     rows = predictions(tests, opened, protocol)
     write_csv(f"{url}/predictions.csv", rows.schema, [rows])
     files.write(f"{url}/report.html", report(tests, opened, metrics))
@@ -130,6 +136,13 @@ def evaluate(
         metrics,
     )
     return metrics
+
+
+def _caveats(patients: Counter[Patient | None]) -> list[str]:
+    if None not in patients:
+        return []
+    which = "NO PATIENTS ARE KNOWN" if len(patients) == 1 else f"No patient is known for {patients[None]} photos"
+    return [f"{which}, so if anyone has several photos, these figures are too high. Give a 'patient' column."]
 
 
 def _testable(every_row: Samples, store: Store, method: Method) -> tuple[Samples, dict[str, int]]:
@@ -143,7 +156,9 @@ def _testable(every_row: Samples, store: Store, method: Method) -> tuple[Samples
     why_not = np.where(data.reason.values == "", "unlabelled", data.reason.values)
     plan = encoder_plan(method)
     if plan and plan.patient_share:
-        seen_groups = every_row.groups[np.isin(data.content.values, store.seen_by_encoder)]
+        photos = list(zip(store.photos.image.values, store.photos.patient.values, store.patients, strict=True))
+        by_name = np.repeat(store.seen_by_encoder.names_any(photos, plan.patient_share), store.rows_per_photo)
+        seen_groups = every_row.groups[by_name | np.isin(data.content.values, store.seen_by_encoder.contents)]
         seen = usable & np.isin(every_row.groups, seen_groups)
         why_not[seen] = "seen_by_encoder"
         usable &= ~seen

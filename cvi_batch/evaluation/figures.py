@@ -1,6 +1,5 @@
 """The results of all splits -> the figures in `metrics.json`."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -17,16 +16,16 @@ from cvi_batch.evaluation.metrics import (
     measure_parts,
     summarise,
 )
+from cvi_batch.evaluation.subgroups import by_column
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.learning.targets import levels
 from cvi_batch.methods.base import Method
 
-MOST_VALUES = 40  # of one manifest column; the rarer ones are pooled
 PAIRED = ("accuracy", "f1_macro", "auc_macro")  # kept for each split, so that two evaluations can be compared
 
 
-def figures(tests: Tests, method: Method, inputs: np.ndarray) -> dict[str, Any]:
-    """`inputs` has the manifest's row of each row of the store."""
+def figures(tests: Tests, method: Method, inputs: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    """`inputs` and `groups` have the manifest's row and the group of each row of the store."""
     classes = tests.targets.classes
     by_class = [_measure_classes(tests, tested) for tested in tests.splits]
     overall = [measures.overall for measures in by_class]
@@ -53,7 +52,7 @@ def figures(tests: Tests, method: Method, inputs: np.ndarray) -> dict[str, Any]:
         "per_class": {name: per_class[name] | {"rejected": int(table[k, REFUSED])} for k, name in enumerate(classes)},
         "concepts": _concepts(tests.splits, method),
         "selected": _selected(tests.splits),
-        "by_column": _by_column(tests, inputs),
+        "by_column": by_column(tests, inputs, groups),
         "test_to_train": tests.test_to_train,
         "by_split": {name: [split[name] for split in overall] for name in PAIRED},
     }
@@ -160,25 +159,6 @@ def _selected(splits: Sequence[Tested]) -> dict[str, dict[str, float]]:
         classifier: {name: count / len(splits) for name, count in kept.most_common()}
         for classifier, kept in counts.items()
     }
-
-
-def _by_column(tests: Tests, inputs: np.ndarray) -> dict[str, Any]:
-    """Accuracy for each value of each manifest column."""
-    records = {row: json.loads(inputs[row]) for row in set(tests.rows.tolist())}
-    found = {}
-    for column in dict.fromkeys(name for record in records.values() for name in record):
-        counts = Counter(record.get(column, "") for record in records.values())
-        if len(counts) == len(records):  # the column only names the photo
-            continue
-        common = sorted(value for value, _ in counts.most_common(MOST_VALUES))
-        values = np.array([records[row].get(column, "") for row in tests.rows])
-        groups = {value: values == value for value in common} | {"(all others)": ~np.isin(values, common)}
-        found[column] = {
-            value: {"images": len(set(tests.rows[chosen])), "accuracy": tests.right[chosen].mean()}
-            for value, chosen in groups.items()
-            if chosen.any()
-        }
-    return found
 
 
 def plain(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Fit on one split and test on the rest, on a worker. Every method is evaluated here, so none can leak."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,8 +32,9 @@ class Split:
 
 @dataclass(frozen=True)
 class Evaluating:
-    store: str
+    store: str = field(repr=False)
     method: Method
+    groups: np.ndarray  # of every row
     published: bool  # the paper's protocol, which leaks
 
 
@@ -74,7 +75,7 @@ def run_splits(splits: Bag) -> Bag:
 def run_split(element: Element[Split, Evaluating]) -> Tested:
     split, run = element.item, element.shared
     store = Store(run.store)
-    every_row = gather(store, run.method)
+    every_row = gather(store, run.method, run.groups)
     training, testing = (_as_published if run.published else _grouped)(every_row, split)
     described = is_described(store)
     with one_thread():

@@ -17,6 +17,7 @@ MOST_MISTAKES = 18
 
 def predictions(tests: Tests, store: Store, protocol: str) -> pa.Table:
     photos = store.dataset[["patient", "label"]].isel(image=tests.rows)
+    has_patient = [store.patients[row // store.rows_per_photo] is not None for row in tests.rows]
     splits = [tested.split for tested in tests.splits for _ in tested.split.test]
     status = np.where(tests.flagged, Status.REVIEW.value, Status.SCORED.value)
     status = np.where(tests.graded, status, Status.REJECTED.value)
@@ -33,6 +34,7 @@ def predictions(tests: Tests, store: Store, protocol: str) -> pa.Table:
     }
     for name, p in zip(tests.targets.names, tests.targets.reported(tests.probabilities).T, strict=True):
         columns[f"p_{name}"] = pa.array(p, mask=~tests.graded)
+    columns["grouped_by"] = ["patient" if known else "photo: no patient known" for known in has_patient]
     return pa.table(columns)
 
 

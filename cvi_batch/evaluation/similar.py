@@ -1,6 +1,5 @@
 """One photo -> the nearest labelled cases in a store."""
 
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from cvi_batch.learning.projection import unit
 from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.abilities import embed
 from cvi_batch.methods.base import Method
+from cvi_batch.redaction import logger
 from cvi_batch.report.pages import render
 from cvi_batch.sources.items import Item
 from cvi_batch.sources.listing import one_photo
@@ -24,7 +24,7 @@ from cvi_batch.storage.store import Store
 
 LEAST_SPREAD = 1e-4  # of a feature. Without a floor, a histogram's nearly empty bins would outweigh the rest
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @files.storage_errors()
@@ -62,6 +62,7 @@ def similar(
     ['severe', 'severe']
     """
     opened = Store(files.url_of(store))
+    opened.check_serves(opened.method)
     item = one_photo(photo)
     page = files.page_url(out, "similar.html")
     method = running_on(opened.with_encoder(opened.method), backbone)

@@ -1,6 +1,6 @@
 """Small pictures for reports. They are made from pixels alone, so they carry no metadata."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 import cv2
 import numpy as np
@@ -20,3 +20,8 @@ def thumbnail(pixels: np.ndarray, side: int = SIDE) -> str:
     """A JPEG, in base64."""
     small = cv2.cvtColor(reduced(pixels, side), cv2.COLOR_RGB2BGR)
     return b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1]).decode()
+
+
+def from_thumbnail(text: str) -> np.ndarray:
+    """In grey."""
+    return cv2.imdecode(np.frombuffer(b64decode(text), np.uint8), cv2.IMREAD_GRAYSCALE)

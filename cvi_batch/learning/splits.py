@@ -1,19 +1,19 @@
 """Stratified splits that keep each group on one side."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 
-def link(*keys: Sequence[str] | np.ndarray) -> np.ndarray:
-    """Group numbers for rows that share any non-empty key, directly or through other rows."""
+def link(*keys: Sequence[Hashable] | np.ndarray, pairs: Iterable[tuple[int, int]] = ()) -> np.ndarray:
+    """Group numbers for rows that share any non-empty key or are one of the `pairs`, directly or through other rows."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    edges = []
+    edges = list(pairs)
     for column in keys:
-        first_row_with: dict[str, int] = {}
+        first_row_with: dict[Hashable, int] = {}
         for row, key in enumerate(column):
             edges.append((row, first_row_with.setdefault(key, row) if key else row))
     count = len(keys[0])

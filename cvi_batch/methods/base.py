@@ -5,7 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+)
 
 from cvi_batch.clinical import Reason
 from cvi_batch.imaging.photo import Photo
@@ -13,6 +22,7 @@ from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.equipment import Equipment
 from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.thresholds import Thresholds, doubt
+from cvi_batch.redaction import without_secrets
 
 T = TypeVar("T")
 
@@ -58,6 +68,11 @@ class Method(BaseModel, ABC):
     """When a grade goes to review. Set one as `thresholds.close_call=0.2`."""
 
     _equipment: Equipment = PrivateAttr(Equipment())
+
+    @field_serializer("*", mode="wrap", when_used="json")
+    def _without_secrets(self, value: Any, serialise: SerializerFunctionWrapHandler) -> Any:
+        """A setting can be a URL, and stores, models and evaluations all keep the settings."""
+        return without_secrets(value) if isinstance(value, str) else serialise(value)
 
     @property
     @abstractmethod

@@ -1,13 +1,13 @@
 """The workers' share of `score`: a bag of photos -> a Parquet part for each partition."""
 
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cvi_batch.clinical import leg_key
+from cvi_batch.clinical import Status
 from cvi_batch.cluster.bags import Bag, Element
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
+from cvi_batch.patients import leg_of
 from cvi_batch.report.overlay import overlay
 from cvi_batch.scoring.grading import Graded, Grading, grade
 from cvi_batch.sources.items import Item
@@ -19,14 +19,14 @@ from cvi_batch.storage.results import Results, Row, schema_for
 
 
 def score_photos(photos: Bag) -> Bag:
-    """Its results are the keys of any photos that turned out to be forgotten ones."""
+    """Its results are a `Written` for each partition."""
     return photos.map(read).map(decode).map(grade).map(tabulate).map_partitions(write_part)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scoring(Grading):
     source: str
-    out: str
+    out: str = field(repr=False)
     run_id: str
     rules: int
     forgotten: Forgotten
@@ -41,22 +41,30 @@ class Tabulated(NamedTuple):
     is_forgotten: bool  # by its bytes, which were not known until it was read
 
 
+class Written(NamedTuple):
+    """What the driver is told of a batch."""
+
+    batch: int
+    forgotten: list[int]  # the keys of photos that turned out to be so
+    failures: dict[int, str]  # by key, what kept each file that is there from being graded
+
+
 def tabulate(graded: Graded[Scoring]) -> Tabulated:
     item, run = graded.upload.item, graded.upload.run
     key = item.key(run.source)
     pictures = {"key": key, "run_id": run.run_id} | _pictures(graded)
-    columns = dict(item.columns)
-    leg = leg_key(columns.get("patient", ""), columns.get("side", ""))
+    leg = leg_of(dict(item.columns))
     row = graded.row() | {
         "source": run.source,
         "run_id": run.run_id,
         "key": key,
         "stamp": item.stamp(run.source),
         "rules": run.rules,
-        "leg": digest(*leg) if leg else key,
-        "inputs": json.dumps(columns) if columns else None,
+        "leg": digest(*filter(None, leg)) if leg else key,  # with no site, the hash is that of format 1
+        "inputs": item.inputs,
     }
-    return Tabulated(graded.upload.element, row, pictures, run.forgotten.has_content(key, graded.upload.sha256))
+    is_forgotten = run.forgotten.has_content(graded.upload.sha256, item.image, key)
+    return Tabulated(graded.upload.element, row, pictures, is_forgotten)
 
 
 def _pictures(graded: Graded[Scoring]) -> Row:
@@ -72,7 +80,7 @@ def _pictures(graded: Graded[Scoring]) -> Row:
     return pictures
 
 
-def write_part(partition: Iterable[Tabulated]) -> list[int]:
+def write_part(partition: Iterable[Tabulated]) -> list[Written]:
     photos = list(partition)
     first = photos[0].element
     run = first.shared
@@ -81,4 +89,6 @@ def write_part(partition: Iterable[Tabulated]) -> list[int]:
         name = f"{run.run_id}.{first.batch:07d}.parquet"
         Pictures(run.out).write(name, [photo.pictures for photo in kept])
         Results(run.out).write_part(name, [photo.row for photo in kept], schema_for(run.model))
-    return [photo.row["key"] for photo in photos if photo.is_forgotten]
+    forgotten = [photo.row["key"] for photo in photos if photo.is_forgotten]
+    failed = [photo.row for photo in kept if photo.row["status"] == Status.FAILED and photo.element.item.file.exists]
+    return [Written(first.batch, forgotten, {row["key"]: row["message"] for row in failed})]

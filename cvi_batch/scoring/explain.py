@@ -1,12 +1,12 @@
 """One photo -> a page that shows how it was graded."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
 from cvi_batch.cluster.bags import Element
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
+from cvi_batch.redaction import logger
 from cvi_batch.report.overlay import masked, overlay
 from cvi_batch.report.pages import render
 from cvi_batch.scoring.grading import Graded, Grading, grade
@@ -17,7 +17,7 @@ from cvi_batch.storage.model import DEFAULT_MODEL, load_model
 
 SIDE = 640
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @files.storage_errors()

@@ -1,68 +1,18 @@
 """Remove a photo or a patient from scores and stores, for good."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from itertools import chain
 
-from cvi_batch.clinical import patient_key
 from cvi_batch.errors import InputError
+from cvi_batch.redaction import logger
 from cvi_batch.scoring.holders import Holder, Trace, holder_at
+from cvi_batch.scoring.requests import Request, in_scope, make_request
 from cvi_batch.storage import files
-from cvi_batch.storage.forgotten import Forgotten, content_tombstone, patient_tombstone, patient_tombstones
-from cvi_batch.storage.hashes import digest
+from cvi_batch.storage.forgotten import Forgotten, content_tombstone
 from cvi_batch.storage.locks import locked
 
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class PatientRequest:
-    patient: str
-    noun = "patient"
-
-    @property
-    def name(self) -> str:
-        """What it is filed under."""
-        return f"{patient_tombstone(self.patient):016x}"
-
-    @property
-    def all_names(self) -> set[str]:
-        """With any that an earlier release filed it under."""
-        return {f"{tombstone:016x}" for tombstone in patient_tombstones(self.patient)}
-
-    @property
-    def tombstones(self) -> set[int]:
-        return {patient_tombstone(self.patient)}
-
-    def covers(self, trace: Trace) -> bool:
-        return patient_key(trace.patient) == patient_key(self.patient)
-
-
-@dataclass(frozen=True)
-class ImageRequest:
-    image: str
-    source: str | None
-    noun = "image"
-
-    @property
-    def name(self) -> str:
-        return f"{digest(self.source, self.image):016x}"
-
-    @property
-    def all_names(self) -> set[str]:
-        return {self.name}
-
-    @property
-    def tombstones(self) -> set[int]:
-        return set()
-
-    def covers(self, trace: Trace) -> bool:
-        as_in_csv = f"'{trace.image}"  # a name that looks like a formula is shown there with an apostrophe
-        return self.image in (trace.image, as_in_csv) and self.source in (None, trace.source)
-
-
-Request = PatientRequest | ImageRequest
+log = logger(__name__)
 
 
 @files.storage_errors()
@@ -71,6 +21,7 @@ def forget(
     *,
     image: str | None = None,
     patient: str | None = None,
+    site: str | None = None,
     source: files.PathLike | None = None,
     undo: bool = False,
 ) -> int:
@@ -82,8 +33,10 @@ def forget(
         Folders of scores, and stores.
     image, patient
         One of the two: a photo as the `image` column names it, or a patient as the manifest does.
+    site
+        The patient's site, if several have that id.
     source
-        The photo's source, if several have that image.
+        Only in this source. It is needed if several have that image.
     undo
         Withdraw the same request, so that later runs read the photos again.
 
@@ -97,48 +50,30 @@ def forget(
     >>> cvi_batch.forget("scores", image="drawn-0000.png")
     1
     """
-    request = _request(image, patient, source)
-    urls = list(dict.fromkeys(files.urls_of(folders)))
-    holders = [holder_at(url) for url in urls]
-    removed = 0
+    request = make_request(image, patient, site, files.url_of(source) if source else None)
+    holders = [holder_at(url) for url in dict.fromkeys(files.urls_of(folders))]
     with ExitStack() as locks:
         for holder in holders:
             locks.enter_context(locked(holder.home))
-        found = [list(filter(request.covers, holder.traces())) for holder in holders]
-        if not any(found) and not any(_was_made(request, holder) for holder in holders):
-            raise InputError(f"No such {request.noun} is in {', '.join(map(files.shown, urls))}.")
-        if isinstance(request, ImageRequest):
-            _check_one_source_each(found)
-        for holder, traces in zip(holders, found, strict=True):
-            if undo:
+            holder.recover()
+        named = [list(in_scope(request, holder, filter(request.names, holder.traces()))) for holder in holders]
+        if (undo or not any(named)) and not any(_was_made(request, holder) for holder in holders):
+            what = f"request for that {request.noun}" if undo else request.noun
+            raise InputError(f"No such {what} is in {', '.join(files.shown(holder.url) for holder in holders)}.")
+        if undo:
+            for holder in holders:
                 _withdraw(request, holder)
-            else:
-                removed += _carry_out(request, holder, traces)
-    if undo:
-        log.info("Later runs will read them again.")
-    else:
-        log.info("Removed %d photos. The uploads themselves are untouched.", removed)
+            log.info("Later runs will read them again.")
+            return 0
+        request.check(named)
+        everywhere = list(chain(*named))
+        removed = sum(_carry_out(request, *pair, everywhere) for pair in zip(holders, named, strict=True))
+    log.info("Removed %d photos. The uploads themselves are untouched.", removed)
     return removed
-
-
-def _request(image: str | None, patient: str | None, source: files.PathLike | None) -> Request:
-    names_a_patient = bool(patient_key(patient or ""))
-    if image and not names_a_patient:
-        return ImageRequest(image, files.shown(files.url_of(source)) if source else None)
-    if patient and names_a_patient and not image:
-        return PatientRequest(patient)
-    raise InputError("Name either an image or a patient.")
 
 
 def _was_made(request: Request, holder: Holder) -> bool:
     return not request.all_names.isdisjoint(Forgotten.at(holder.home).requests)
-
-
-def _check_one_source_each(found: list[list[Trace]]) -> None:
-    for traces in found:
-        sources = sorted({trace.source for trace in traces})
-        if len(sources) > 1:
-            raise InputError(f"That image is in several sources. Choose one with --source: {', '.join(sources)}.")
 
 
 def _withdraw(request: Request, holder: Holder) -> None:
@@ -146,26 +81,45 @@ def _withdraw(request: Request, holder: Holder) -> None:
     Forgotten({name: left for name, left in requests.items() if name not in request.all_names}).save(holder.home)
 
 
-def _carry_out(request: Request, holder: Holder, traces: list[Trace]) -> int:
+def _carry_out(request: Request, holder: Holder, named: list[Trace], everywhere: list[Trace]) -> int:
+    """`named` are the rows that the request names in this folder, and `everywhere` those in all of them."""
     requests = Forgotten.at(holder.home).requests
-    tombstones = {*requests.get(request.name, []), *request.tombstones, *_tombstones(holder, traces)}
+    earlier = set(requests.get(request.name, []))
+    keys = {trace.key for trace in named}
+    pictures = {trace.picture for trace in everywhere if trace.picture}
+    related, nameless = [], set()
+    for trace in holder.traces():
+        if earlier and trace.picture and content_tombstone(trace.picture) in earlier:  # that request was cut short
+            pictures.add(trace.picture)
+        if trace.key in keys or trace.picture in pictures:
+            related.append(trace)
+        elif not trace.patient:
+            nameless.add(trace.key)
+    photos, mistakes = request.erasure(named, list(in_scope(request, holder, related)), pictures)
+    if not photos and not mistakes:
+        unknown = f" {len(nameless)} photos there name no patient." if nameless and request.noun == "patient" else ""
+        log.warning("Nothing of that %s was found in %s.%s", request.noun, files.shown(holder.url), unknown)
+
+    staying = set(related) - {*photos, *mistakes}
+    tombstones = earlier | request.tombstones(holder, named, everywhere) | _tombstones(photos, staying)
     # The tombstones go first: if the rest is cut short, nothing comes back, and the command can be run again.
     Forgotten(requests | {request.name: sorted(tombstones)}).save(holder.home)
-    keys = {trace.key for trace in traces}
-    holder.purge(keys)
-    return len(keys)
+    holder.purge([*photos, *mistakes])
+    return len({trace.key for trace in photos})
 
 
-def _tombstones(holder: Holder, traces: list[Trace]) -> set[int]:
-    keys = {trace.key for trace in traces}
-    pictures = {trace.sha256 for trace in traces if trace.is_picture}
-    shared = {other.sha256 for other in holder.traces() if other.sha256 in pictures and other.key not in keys}
+def _tombstones(photos: list[Trace], staying: set[Trace]) -> set[int]:
+    shared = {trace.picture for trace in photos if trace.picture} & {trace.sha256 for trace in staying}
     if shared:
         log.warning(
             "Other rows hold identical files, and stay. Look for these in sha256: %s", ", ".join(sorted(shared))
         )
-    under_any_name = {content_tombstone(sha256) for sha256 in pictures - shared}
-    under_own_name = {content_tombstone(trace.sha256, trace.key) for trace in traces if trace.sha256}
-    unchanged_files = {trace.stamp for trace in traces if trace.stamp}
-    never_read = keys - {trace.key for trace in traces if trace.sha256}  # so they are known by name alone
-    return under_any_name | under_own_name | unchanged_files | never_read
+    tombstones = {trace.stamp for trace in photos if trace.stamp}  # so that an unchanged file is not even read
+    for trace in photos:
+        if trace.picture in shared:
+            tombstones.add(content_tombstone(trace.sha256, trace.key))
+        elif trace.picture:
+            tombstones.add(content_tombstone(trace.sha256))
+        elif trace.sha256 or not trace.patient:  # in whichever source, for as long as it shows no more than it did
+            tombstones.add(content_tombstone(trace.sha256, trace.image))
+    return tombstones

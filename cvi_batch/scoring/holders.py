@@ -1,45 +1,65 @@
 """The two kinds of folder that hold photos, as `forget` sees them."""
 
 import json
-import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
 
-from cvi_batch.clinical import GRADED, Status
+from cvi_batch.clinical import Reason
 from cvi_batch.errors import InputError
+from cvi_batch.patients import Patient, patient_of
+from cvi_batch.redaction import logger
 from cvi_batch.scoring.publish import publish
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import photo_key
 from cvi_batch.storage.parquet import read_tables
-from cvi_batch.storage.results import BOOKKEEPING, Results, Row
+from cvi_batch.storage.results import BOOKKEEPING, TEXT, Results, Row
+from cvi_batch.storage.source_names import name_among, name_in_scores
 from cvi_batch.storage.store import EXTRAS, is_store
 from cvi_batch.storage.store_writer import StoreWriter
+from cvi_batch.storage.upkeep import recover
 
-log = logging.getLogger(__name__)
+# Many people's files can be equally empty, or hold the same error page.
+NOT_PICTURES = (Reason.EMPTY, Reason.NOT_AN_IMAGE)
+TRACED = ["source", "image", "inputs", "sha256", "reason", "key", "stamp", "run_id"]
+
+log = logger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trace:
     """What one row holds of a photo."""
 
     source: str
     image: str
-    patient: str
+    patient: Patient | None
     sha256: str  # empty if the file was never read
-    is_picture: bool  # whether its bytes proved to be a usable photo. Many people's files can be equally empty
+    reason: str
     key: int
+    run_id: str = ""
     stamp: int | None = None
+
+    @property
+    def picture(self) -> str | None:
+        """The hash of its bytes, if those alone tell whose they are."""
+        return self.sha256 if self.sha256 and self.reason not in NOT_PICTURES else None
 
 
 class Holder(Protocol):
+    url: str
     home: str  # the folder with its lock and its tombstones
+
+    def recover(self) -> None:
+        """Finish or clear away whatever a killed command has left."""
+
+    def name_of(self, source: str) -> str:
+        """What its rows call the source at this URL."""
 
     def traces(self) -> Iterator[Trace]: ...
 
-    def purge(self, keys: set[int]) -> None: ...
+    def purge(self, traces: Collection[Trace]) -> None: ...
 
 
 def holder_at(url: str) -> Holder:
@@ -52,40 +72,56 @@ def holder_at(url: str) -> Holder:
 
 class ScoresFolder:
     def __init__(self, url: str) -> None:
-        self.home = url
+        self.url = self.home = url
         self.results = Results(url)
+
+    def recover(self) -> None:
+        problems = recover(self.results, every_part=True)
+        for problem in problems + self.results.gather(
+            pa.schema(BOOKKEEPING | dict.fromkeys(("status", "sha256"), TEXT))
+        ):
+            log.warning("%s", problem)
+
+    def name_of(self, source: str) -> str:
+        return name_in_scores(source, self.results) or files.shown(source)
 
     def traces(self) -> Iterator[Trace]:
         """From the history too: an older row may name a patient that the current one does not."""
-        self.results.recover()
-        self.results.gather(pa.schema({name: BOOKKEEPING[name] for name in ("key", "inputs")}))
         for url in self.results.every_file():
-            for table in read_tables(url, ["source", "image", "inputs", "sha256", "status", "key", "stamp"]):
+            for table in read_tables(url, TRACED):
                 yield from map(_trace_of, table.to_pylist())
 
-    def purge(self, keys: set[int]) -> None:
-        self.results.purge(keys)
+    def purge(self, traces: Collection[Trace]) -> None:
+        self.results.purge({(trace.key, trace.run_id) for trace in traces})
         publish(self.results, self.results.last_run())
 
 
 def _trace_of(row: Row) -> Trace:
-    patient = json.loads(row["inputs"] or "{}").get("patient", "")
-    is_picture = row["status"] in GRADED
-    return Trace(row["source"], row["image"], patient, row["sha256"] or "", is_picture, row["key"], row["stamp"])
+    patient = patient_of(json.loads(row["inputs"])) if row["inputs"] else None
+    sha256, reason = row["sha256"] or "", row["reason"] or ""
+    return Trace(row["source"], row["image"], patient, sha256, reason, row["key"], row["run_id"], row["stamp"])
 
 
 class FeatureStore:
     def __init__(self, url: str) -> None:
+        self.url = url
         self.home = f"{url}/{EXTRAS}"
         self.store = StoreWriter(url)
 
+    def recover(self) -> None:
+        self.store.remove_drafts()
+
+    def name_of(self, source: str) -> str:
+        return name_among(source, {self.store.source}) or files.shown(source)
+
     def traces(self) -> Iterator[Trace]:
         source, photos = self.store.source, self.store.photos
-        columns = (photos[name].values for name in ("image", "patient", "sha256", "status"))
-        for image, patient, sha256, status in zip(*columns, strict=True):
-            yield Trace(source, image, patient, sha256, status == Status.DESCRIBED, photo_key(source, image))
+        columns = (photos[name].values for name in ("image", "sha256", "reason"))
+        for patient, image, sha256, reason in zip(self.store.patients, *columns, strict=True):
+            yield Trace(source, image, patient, sha256, reason, photo_key(source, image))
 
-    def purge(self, keys: set[int]) -> None:
-        self.store.erase([place for place, trace in enumerate(self.traces()) if trace.key in keys])
-        if keys:
+    def purge(self, traces: Collection[Trace]) -> None:
+        images = {trace.image for trace in traces}
+        self.store.erase([place for place, image in enumerate(self.store.photos.image.values) if image in images])
+        if images:
             log.warning("Models and evaluations made from this store still reflect those photos. Make them again.")

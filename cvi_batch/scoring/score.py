@@ -1,26 +1,22 @@
 """Photos and a model -> one current row for each photo."""
 
 import json
-import logging
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, astuple, dataclass, field, replace
-from datetime import UTC, datetime
-from typing import Any
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from cvi_batch.clinical import Status
 from cvi_batch.cluster.bags import batches_of
 from cvi_batch.cluster.connect import Scheduler
-from cvi_batch.cluster.fan_out import fan_out
-from cvi_batch.cluster.versions import versions
-from cvi_batch.errors import InputError
+from cvi_batch.cluster.fan_out import as_they_come
+from cvi_batch.errors import InputError, OutOfTime, Unavailable
 from cvi_batch.limits import Limits, make_limits
-from cvi_batch.scoring.chain import Scoring, score_photos
-from cvi_batch.scoring.plan import Plan, make_plan
-from cvi_batch.scoring.publish import counts, publish
+from cvi_batch.patients import patient_of
+from cvi_batch.scoring.accounts import Run, dry_summary, log_summary, summary_of
+from cvi_batch.scoring.chain import Scoring, Written, score_photos
+from cvi_batch.scoring.plan import Plan
+from cvi_batch.scoring.publish import publish
 from cvi_batch.sources.entries import Entry, Source
 from cvi_batch.sources.listing import entries_of
 from cvi_batch.sources.workers import ready_to_run, workers_for
@@ -29,39 +25,13 @@ from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.model import DEFAULT_MODEL, Model, load_model
-from cvi_batch.storage.parquet import FORMAT_VERSION
 from cvi_batch.storage.results import Results, schema_for
+from cvi_batch.storage.source_names import claim, name_in_scores
+from cvi_batch.storage.upkeep import recover
 from cvi_batch.version import VERSION
+from cvi_batch.waiting import Deadline, deadline_of
 
 HANDFUL = 16  # photos that one process finishes before a cluster would have started
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Run:
-    """What `run.json` holds. The counts cover every photo found, read tonight or not."""
-
-    source: str
-    model_id: str
-    found: int
-    processed: int  # read in this run; in a dry run, those that would be
-    passed_over: dict[str, int]
-    problems: list[str]
-    dry_run: bool = False
-    run_id: str = ""
-    by_status: dict[str, int] = field(default_factory=dict)
-    by_reason: dict[str, int] = field(default_factory=dict)
-    by_label: dict[str, int] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)
-    finished: str = ""
-    limits: dict[str, float] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION
-
-    @property
-    def complete(self) -> bool:
-        return not self.problems and Status.FAILED not in self.by_status
 
 
 @files.storage_errors()
@@ -70,6 +40,7 @@ def score(
     out: files.PathLike,
     *,
     model: files.PathLike = DEFAULT_MODEL,
+    site: str = "",
     dry_run: bool = False,
     limits: Mapping[str, float] | None = None,
     backbone: files.PathLike | None = None,
@@ -88,10 +59,12 @@ def score(
         The folder of scores to make or carry on with.
     model
         A bundled model's name, or a model file.
+    site
+        The clinic whose ids its patients have, where several feed one folder. A manifest's `site` column comes first.
     dry_run
         Count what would be read, and write nothing.
     limits
-        Any of `file_bytes`, `pixels`, `expansion` and `seconds`, for one photo.
+        Any of `file_bytes`, `pixels`, `expansion` and `seconds` for one photo, and `wait` and `hours` for the run.
     backbone, device
         A folder with the backbone's weights, in place of a download. And `cpu` or `cuda`.
     batch_size
@@ -101,7 +74,7 @@ def score(
 
     Returns
     -------
-    What `run.json` holds. It is `complete` unless a photo failed, or part of the source could not be listed.
+    What `run.json` holds. It is `complete` unless a photo failed, or the run has a problem to report.
 
     Examples
     --------
@@ -112,37 +85,44 @@ def score(
     clock = _Clock()
     if batch_size is not None and batch_size < 1:
         raise InputError("The batch size must be at least 1.")
-    loaded = load_model(model).on(backbone, device)
-    results = Results(files.url_of(out))
-    uploads = Source(files.url_of(source), make_limits(limits), exclude=[results.url])
-    entries = entries_of(uploads)
-    loaded = replace(loaded, method=ready_to_run(loaded.method, scheduler, workers))
-    if dry_run:
-        return _dry_run(entries, uploads, loaded, results)
+    chosen_limits = make_limits(limits)
+    with deadline_of(chosen_limits) as deadline:
+        loaded = load_model(model).on(backbone, device)
+        results, url = Results(files.url_of(out)), files.url_of(source)
+        uploads = Source(url, chosen_limits, [results.url], site.strip(), known_as=name_in_scores(url, results))
+        entries = entries_of(uploads)
+        loaded = replace(loaded, method=ready_to_run(loaded.method, scheduler, workers))
+        if dry_run:
+            return dry_summary(_plan(entries, uploads, loaded, results, deadline), loaded.model_id)
 
-    with locked(results.url) as check_still_held:
-        results.recover()
-        problems = results.gather(schema_for(loaded))
-        run = _new_run(uploads, loaded, results)
-        plan = make_plan(entries, uploads.name, results.done(loaded.model_id, run.rules), run.forgotten, results.url)
-        clock.lap("listing")
+        with locked(results.url) as check_still_held:
+            problems = recover(results) + results.gather(schema_for(loaded))
+            claim(uploads.name, url, results)
+            plan = _plan(entries, uploads, loaded, results, deadline)
+            run = _new_run(uploads, loaded, plan)
+            batches = batches_of(plan.listing.items, batch_size or _batch_size(len(plan.listing.items)))
+            clock.lap("listing")
 
-        batches = batches_of(plan.listing.items, batch_size or _batch_size(len(plan.listing.items)))
-        with workers_for(loaded.method, uploads.url, results.url, len(batches), scheduler, workers) as runner:
-            forgotten_keys = fan_out(runner, score_photos, run, batches, "Scoring", run.blame)
-        clock.lap("scoring")
+            written: list[Written] = []
+            stop = None
+            try:
+                with workers_for(loaded.method, url, results.url, len(batches), scheduler, workers, deadline) as runner:
+                    written.extend(as_they_come(runner, score_photos, run, batches, "Scoring", run.blame))
+            except Unavailable as error:  # what was scored is still published
+                stop = error
+                problems.append(str(error))
+            clock.lap("scoring")
 
-        check_still_held()
-        problems += plan.listing.problems
-        # An archive that was cut short on an earlier night had a row of its own, which is now retired.
-        problems += results.gather(schema_for(loaded), [item.key(uploads.name) for item in plan.listing.whole_archives])
-        plan.remember_tars()
-        summary = _summed_up(run, plan, forgotten_keys, problems)
-        publish(results, asdict(summary))
-        clock.lap("publishing")
-        summary = replace(summary, seconds=clock.seconds())
-        files.write(f"{results.url}/run.json", json.dumps(asdict(summary), indent=2))
-    _log(summary, results)
+            check_still_held()
+            problems += _settle(plan, loaded)
+            summary = summary_of(run, plan, batches, written, problems)
+            publish(results, asdict(summary))
+            clock.lap("publishing")
+            summary = replace(summary, seconds=clock.seconds())
+            files.write(f"{results.url}/run.json", json.dumps(asdict(summary), indent=2))
+    log_summary(summary, results)
+    if stop and not isinstance(stop, OutOfTime):
+        raise stop
     return summary
 
 
@@ -162,36 +142,25 @@ class _Clock:
 
 def _rules(limits: Limits) -> int:
     """A rejected photo is read again when this changes."""
-    return digest(VERSION, *map(float, astuple(limits)))
+    return digest(VERSION, *limits.of_a_photo.values())
 
 
-def _new_run(uploads: Source, model: Model, results: Results) -> Scoring:
+def _plan(entries: Iterator[Entry], uploads: Source, model: Model, results: Results, deadline: Deadline) -> Plan:
+    plan = Plan(uploads.name, results, results.done(model.model_id, _rules(uploads.limits)), Forgotten.at(results.url))
+    plan.take_all(entries, deadline)
+    return plan
+
+
+def _new_run(uploads: Source, model: Model, plan: Plan) -> Scoring:
     return Scoring(
         method=model.method,
         limits=uploads.limits,
         model=model,
         source=uploads.name,
-        out=results.url,
-        run_id=results.new_run_id(),
+        out=plan.results.url,
+        run_id=plan.results.new_run_id(),
         rules=_rules(uploads.limits),
-        forgotten=Forgotten.at(results.url),
-    )
-
-
-def _dry_run(entries: Iterator[Entry], uploads: Source, model: Model, results: Results) -> Run:
-    done = results.done(model.model_id, _rules(uploads.limits))
-    plan = make_plan(entries, uploads.name, done, Forgotten.at(results.url), results.url)
-    listing = plan.listing
-    examples = [item.image for item in listing.items[:10]]
-    log.info("Would read %d of %d photos, such as %a.", len(listing.items), len(plan.found), examples)
-    return Run(
-        uploads.name,
-        model.model_id,
-        found=len(plan.found),
-        processed=len(listing.items),
-        passed_over=dict(listing.passed_over_by_kind()),
-        problems=listing.problems,
-        dry_run=True,
+        forgotten=Forgotten(plan.forgotten.requests),
     )
 
 
@@ -200,29 +169,15 @@ def _batch_size(photos: int) -> int:
     return HANDFUL if photos <= HANDFUL else int(np.clip(photos // 80, 4, 64))
 
 
-def _summed_up(run: Scoring, plan: Plan, forgotten_keys: list[int], problems: list[str]) -> Run:
-    keys = plan.found[~np.isin(plan.found, forgotten_keys)]
-    tallies: dict[str, Any] = counts(Results(run.out), keys)
-    if lacking := len(keys) - sum(tallies["by_status"].values()):
-        problems = [*problems, f"{lacking} photos have no row. They will be read again by the next run."]
-    return Run(
-        run.source,
-        run.model.model_id,
-        found=len(keys),
-        processed=len(plan.listing.items) - len(forgotten_keys),
-        passed_over=dict(plan.listing.passed_over_by_kind() + Counter(forgotten=len(forgotten_keys))),
-        problems=problems,
-        run_id=run.run_id,
-        finished=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        limits=asdict(run.limits),
-        versions=versions(),
-        **tallies,
-    )
-
-
-def _log(run: Run, results: Results) -> None:
-    for problem in run.problems:
-        log.warning("%s", problem)
-    statuses = ", ".join(f"{count} {status}" for status, count in run.by_status.items()) or "nothing"
-    page = f"{files.shown(results.url)}/report.html"
-    log.info("Read %d of %d photos. Now %s. See %s.", run.processed, run.found, statuses, page)
+def _settle(plan: Plan, model: Model) -> list[str]:
+    """Bring the current rows up to date with the night. Returns any problems."""
+    results = plan.results
+    # An archive that was cut short on an earlier night had a row of its own, which is now retired.
+    problems = results.gather(schema_for(model), [item.key(plan.source) for item in plan.listing.whole_archives])
+    plan.remember_tars()
+    # A photo can be scored before the manifest says that it is a forgotten patient's.
+    rows = results.rows_of(plan.of_forgotten_patients, ["run_id", "inputs"])
+    if nameless := {(row["key"], row["run_id"]) for row in rows if not patient_of(json.loads(row["inputs"] or "{}"))}:
+        problems += recover(results, every_part=True)
+        results.purge(nameless)
+    return problems

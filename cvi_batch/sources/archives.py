@@ -7,19 +7,22 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import IO, Any
+from functools import partial
+from typing import Any
 
 from cvi_batch.clinical import Reason
 from cvi_batch.limits import Limits
-from cvi_batch.sources.entries import Entry, PassedOver, Problem, WholeArchive
-from cvi_batch.sources.folders import litter
+from cvi_batch.sources.entries import Entry, Held, PassedOver, Problem, Source, WholeArchive
 from cvi_batch.sources.items import Fault, File, Item
-from cvi_batch.sources.members import BROKEN, Member, open_tar, open_zip
+from cvi_batch.sources.litter import litter
+from cvi_batch.sources.members import BROKEN, Member, TarStream, open_tar, open_zip
 from cvi_batch.storage import files
+from cvi_batch.waiting import still_going
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 UTF8_NAME, ENCRYPTED = 0x800, 0x1  # flags of a zip's member
 MOST_AT_ONCE = 2**20  # bytes of a tar. Only a forged header is larger
+COST_OF_A_READ = 4096  # in bytes. A tar of nothing but headers is slow to list long before it is large
 
 
 class _Expands(Exception):
@@ -34,23 +37,21 @@ def is_archive(name: str) -> bool:
     return name.lower().endswith((".zip", *TARS))
 
 
-def members(archive: Item, prefix: str, limits: Limits) -> Iterator[Entry]:
+def members(archive: Item, prefix: str, source: Source) -> list[Entry]:
     """The archive's files, each named `prefix` and its path. If it cannot be listed to its end, it gets a row too."""
-    found, fault = _list(archive, limits)
+    found, fault = _list(archive, source)
+    entries: list[Entry] = [Held(len(found))]
     names = _UniqueNames()
     for member in found:
         path = re.sub(r"^(\.?/)+", "", files.shown(member.image).replace("\\", "/"))
         if kind := litter(path):
-            yield PassedOver(kind, prefix + path, member.file)
+            entries.append(PassedOver(kind, prefix + path, member.file))
         else:
             own_fault = Fault.usual(Reason.NESTED_ARCHIVE) if is_archive(path) else member.fault
-            yield replace(member, image=prefix + names.take(path), fault=own_fault)
-    if not fault:
-        yield WholeArchive(archive)
-        return
-    if fault.reason is Reason.BAD_ARCHIVE:
-        yield Problem(f"{archive.image}: {fault.message}")
-    yield replace(archive, fault=fault)
+            entries.append(replace(member, image=prefix + names.take(path), fault=own_fault))
+    if fault and fault.reason is Reason.BAD_ARCHIVE:
+        entries.append(Problem(f"{archive.image}: {fault.message}"))
+    return [*entries, replace(archive, fault=fault) if fault else WholeArchive(archive)]
 
 
 class _UniqueNames:
@@ -68,27 +69,34 @@ class _UniqueNames:
         return unique
 
 
-def _list(archive: Item, limits: Limits) -> tuple[list[Item], Fault | None]:
+def _list(archive: Item, source: Source) -> tuple[list[Item], Fault | None]:
     """The members that can be trusted, and what kept any others from being listed."""
-    room = max(limits.expansion * archive.file.size, limits.file_bytes)
     found: list[Item] = []
     try:
-        with ExitStack() as stack, files.network_errors():
-            if is_tar(archive.image):
-                for member in _tar(archive.file, _Bounded(open_tar(archive.file.url, stack), room)):
-                    found.append(member)  # one by one, so that those before a fault are kept
-                return found, None
-            listed = _zip(archive.file, open_zip(archive.file.url, stack))
-            # A member that is past the limit by itself is never read.
-            if sum(member.file.size for member in listed if member.file.size <= limits.file_bytes) > room:
-                raise _Expands
-            return listed, None
+        source.patience.wait_for(partial(_list_into, found, archive, source.limits))
     except _Expands:
-        return found, Fault(Reason.TOO_LARGE, f"It expands to over {limits.expansion:g} times its size.")
+        return found, Fault(Reason.TOO_LARGE, f"It expands to over {source.limits.expansion:g} times its size.")
     except (*BROKEN, tarfile.TarError, OSError, ValueError, NotImplementedError) as error:
-        if "CRC" in str(error):  # any member could be the damaged one
-            found = []
-        return found, Fault(Reason.BAD_ARCHIVE, f"The archive is damaged, cut short or unreadable ({error!a}).")
+        trusted = [] if "CRC" in str(error) else list(found)  # with a wrong checksum, any could be the damaged one
+        return trusted, Fault(Reason.BAD_ARCHIVE, f"The archive is damaged, cut short or unreadable ({error!a}).")
+    return found, None
+
+
+@files.network_errors()
+def _list_into(found: list[Item], archive: Item, limits: Limits) -> None:
+    """One by one, so that those before a fault are kept."""
+    room = max(limits.expansion * archive.file.size, limits.file_bytes)
+    with ExitStack() as stack:
+        if is_tar(archive.image):
+            stream = open_tar(archive.file.url, stack)
+            for member in _tar(archive.file, _Bounded(stream, limits)):
+                found.append(member)
+            return
+        listed = _zip(archive.file, open_zip(archive.file.url, stack))
+    # A member that is past the limit by itself is never read.
+    if sum(member.file.size for member in listed if member.file.size <= limits.file_bytes) > room:
+        raise _Expands
+    found += listed
 
 
 def _zip(file: File, archive: zipfile.ZipFile) -> list[Item]:
@@ -106,24 +114,36 @@ def _zip(file: File, archive: zipfile.ZipFile) -> list[Item]:
 
 
 class _Bounded:
-    """A tar's bytes, which stop at `room` and cannot be asked for in one huge piece."""
+    """A tar's bytes, which cannot be asked for in one huge piece.
 
-    def __init__(self, file: IO[bytes], room: float) -> None:
-        self.file = file
-        self.room = room
+    They stop as soon as they have expanded too far from the packed bytes read so far, so a refusal never takes long.
+    """
+
+    def __init__(self, tar: TarStream, limits: Limits) -> None:
+        self.tar = tar
+        self.limits = limits
+        self.reads = 0
         self.last = b""  # what was read last
-        self.tell = file.tell
+        self.tell = tar.unpacked.tell
 
     def seek(self, place: int) -> int:
-        if place > self.room:
-            raise _Expands
-        return self.file.seek(place)
+        for _ in self.tar.steps_to(place):
+            self._check()
+        return self.tell()
 
     def read(self, count: int) -> bytes:
-        if count > MOST_AT_ONCE or self.file.tell() > self.room:
+        if count > MOST_AT_ONCE:
             raise _Expands
-        self.last = self.file.read(count)
+        self.reads += 1
+        self._check()
+        self.last = self.tar.unpacked.read(count)
         return self.last
+
+    def _check(self) -> None:
+        still_going()
+        room = max(self.limits.expansion * self.tar.packed.tell(), self.limits.file_bytes)
+        if self.tell() + COST_OF_A_READ * self.reads > room:
+            raise _Expands
 
 
 def _tar(file: File, stream: Any) -> Iterator[Item]:

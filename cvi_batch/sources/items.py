@@ -1,11 +1,14 @@
 """What a listing says about one photo. It holds no pixels, so it can travel in a task graph."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from cvi_batch.clinical import Reason, Status
 from cvi_batch.imaging.photo import Annotation, Photo
+from cvi_batch.patients import Patient, patient_of
+from cvi_batch.redaction import without_secrets
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import Named, digest, photo_key
 
@@ -15,9 +18,14 @@ SIGNS_OF_CHANGE = ("size", "ETag", "etag", "md5Hash", "CRC", "mtime", "LastModif
 
 @dataclass(frozen=True, slots=True)
 class File:
-    url: str
-    version: str = ""  # changes when the content does; empty if the file could not be looked at
+    url: str = field(repr=False)  # it may be signed, and Dask logs the arguments of a task that fails
+    version: str = ""  # changes when the content does; empty if there is no such file
     size: int = 0
+
+    @classmethod
+    def unseen(cls, url: str) -> Self:
+        """One that could not be looked at, and may well be there."""
+        return cls(url, "unseen")
 
     @property
     def exists(self) -> bool:
@@ -27,7 +35,7 @@ class File:
         return files.read(self.url)
 
     def identity(self) -> Named:
-        return Named("File", {"url": self.url, "version": self.version, "size": self.size})
+        return Named("File", {"url": without_secrets(self.url), "version": self.version, "size": self.size})
 
 
 def remote_file(url: str, details: Mapping[str, Any]) -> File:
@@ -52,6 +60,9 @@ class Fault:
     reason: Reason
     message: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", without_secrets(self.message))
+
     @classmethod
     def usual(cls, reason: Reason) -> Self:
         return cls(reason, reason.message)
@@ -66,11 +77,24 @@ class Item:
     image: str  # its name within its source
     file: File
     label: str = ""
-    patient: str = ""
     mask: File | None = None
     raters: tuple[Rater, ...] = ()
     columns: tuple[tuple[str, str], ...] = ()  # a manifest's row
     fault: Fault | None = None  # already known, so the photo is not read
+
+    @property
+    def patient(self) -> Patient | None:
+        return patient_of(dict(self.columns)) if self.columns else None
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether a manifest has a row for it."""
+        return "path" in dict(self.columns)
+
+    @property
+    def inputs(self) -> str | None:
+        """Its columns, as outputs hold them."""
+        return json.dumps(dict(self.columns)) if self.columns else None
 
     def key(self, source: str) -> int:
         return photo_key(source, self.image)

@@ -1,148 +1,181 @@
 """A manifest: a table with a row for each photo. It is checked whole before any photo is read."""
 
+import os
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from cvi_batch.errors import InputError, problems_in
-from cvi_batch.learning.targets import combination
+from cvi_batch.patients import patient_heading, site_heading
+from cvi_batch.redaction import carried
+from cvi_batch.sources import columns
 from cvi_batch.sources.annotations import PaintedMask
-from cvi_batch.sources.folders import file_at
+from cvi_batch.sources.columns import FLAGS, Record, label_in
+from cvi_batch.sources.entries import Entry, Held, PassedOver, Problem, Source
+from cvi_batch.sources.folders import AT_A_TIME, file_spelt_like
 from cvi_batch.sources.items import File, Item
 from cvi_batch.sources.labels import LabelColumns, severity
-from cvi_batch.sources.tables import Table, read_table
+from cvi_batch.sources.litter import is_named_as_a_picture
+from cvi_batch.sources.tables import read_table
 from cvi_batch.storage import files
+from cvi_batch.storage.systems import is_remote, is_web
 
-# Each column that we act on, then the other headings that stand for it when it is absent.
-HEADINGS = {
-    "path": ("path", "filepath", "imagepath", "photopath", "file", "filename"),
-    "id": ("id",),
-    "label": ("label", "severity", "ceap", "ceapclass"),
-    "patient": ("patient", "patientid", "patientno", "patientnumber"),
-    "side": ("side",),
-    "mask": ("mask",),
-}
-FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True)
-FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False)
-NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
-Record = dict[str, str]  # a row, by column
 Problems = list[tuple[int, str]]  # each with its row's number
+Find = Callable[[str], File]  # from a path as the manifest has it
+WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\|//")
+REQUESTS_AT_ONCE = 16
 
 
-def read_manifest(url: str, labels: LabelColumns | None) -> Iterator[Item]:
-    """`labels` are given for training. They are then checked too, and a missing file is a fault of the table."""
-    table = read_table(url, is_header=lambda cells: any(_plain(cell) in HEADINGS["path"] for cell in cells))
-    _, header = next(iter(table()))
-    manifest = _Manifest(url, table, _column_names(header, url, labels or LabelColumns()), labels)
-    manifest.check()
-    return manifest.items()
+class Manifest:
+    """It goes through its table once to check it and once to list it, so a million rows are never held at once.
 
+    `labels` are given for training. They are then checked too, and a missing file is a fault of the table.
+    """
 
-@dataclass(frozen=True)
-class _Manifest:
-    """It goes through its table once to check it and once to list it, so a million rows are never held at once."""
+    def __init__(self, file: File, name: str, find: Find, labels: LabelColumns | None) -> None:
+        self.name = name
+        self.find = find
+        self.labels = labels
+        self.table = read_table(file, name, columns.is_header)
+        _, header = next(iter(self.table()))
+        self.names, problems = columns.column_names(header, labels or LabelColumns())
+        if problems:
+            raise problems_in(name, [f"header: {problem}" for problem in problems])
+        self.annotations = list(filter(columns.is_annotation, self.names))
+        self.path_columns = {"path", "mask", *self.annotations}
+        self.rows = 0  # that are not blank
+        self.comments = 0  # of those
 
-    url: str
-    table: Table
-    names: list[str]
-    labels: LabelColumns | None
-
-    def check(self) -> None:
+    def check(self, image_of: Callable[[Record], str]) -> None:
         problems: Problems = []
         first_row_of: dict[str, int] = {}
         rows_with_label: dict[str, list[int]] = defaultdict(list)
-        any_file_exists = False
+        site = site_heading(tuple(self.names)) if patient_heading(tuple(self.names)) else ""
         for number, record in self._records(problems):
-            earlier = first_row_of.setdefault(_image(record), number)
+            earlier = first_row_of.setdefault(image_of(record), number)
             if earlier != number:
-                problems.append((number, f"'{_image(record)}' is already in row {earlier}"))
-            any_file_exists = any_file_exists or self._file(record["path"]).exists
+                problems.append((number, f"'{image_of(record)}' is already in row {earlier}"))
+            if site and columns.is_on_the_body(record[site]):
+                problems.append((number, f"'{site}' names a clinic, not '{record[site]}'. Call that column body_site"))
             if self.labels:
                 problems += [(number, problem) for problem in self._training_problems(record, self.labels)]
-                rows_with_label[_label(record, LabelColumns())].append(number)
+                rows_with_label[label_in(record, LabelColumns())].append(number)
         if self.labels and not self.labels.names:
             problems += _misspelt_severities(rows_with_label)
-        name = files.shown(self.url)
         if problems:
-            raise problems_in(name, [f"row {number}: {problem}" for number, problem in sorted(problems)])
-        if first_row_of and not any_file_exists:
-            raise InputError(f"None of the files in {name} exists. Paths are relative to the manifest.")
+            raise problems_in(self.name, [f"row {number}: {problem}" for number, problem in sorted(problems)])
 
     def _training_problems(self, record: Record, labels: LabelColumns) -> Iterator[str]:
-        for path in (record["path"], record.get("mask"), *_painted_masks(record)):
-            if path and not self._file(path).exists:
+        for path in (record["path"], *self.masks_in(record)):
+            if not self.find(path).exists:
                 yield f"there is no file '{path}'"
         flags = {record[name].lower() for name in labels.flags}
         if any(flags) and not flags <= FLAGS.keys():
             yield f"{', '.join(labels.flags)} must all be 0 or 1, or all be empty"
 
-    def items(self) -> Iterator[Item]:
-        records = (record for _, record in self._records([]))
-        with ThreadPoolExecutor(16) as pool:
-            while some := list(islice(records, 1000)):
-                takes_requests = files.is_remote(self.url) or files.is_remote(some[0]["path"])
-                yield from pool.map(self._item, some) if takes_requests else map(self._item, some)
+    def masks_in(self, record: Record) -> list[str]:
+        return [record[name] for name in ("mask", *self.annotations) if record.get(name)]
 
-    def _item(self, record: Record) -> Item:
+    def records(self) -> Iterator[Record]:
+        return (record for _, record in self._records([]))
+
+    def item(self, record: Record, image: str, file: File) -> Item:
+        kept = {name: carried(cell, is_path=name in self.path_columns) for name, cell in record.items()}
+        if heading := patient_heading(tuple(kept)):
+            kept["patient"] = kept[heading]
+        painted = [record[name] for name in self.annotations if record[name]] if self.labels else []
         return Item(
-            _image(record),
-            self._file(record["path"]),
-            label=_label(record, self.labels) if self.labels else "",
-            patient=record.get("patient", ""),
-            mask=self._file(record["mask"]) if record.get("mask") else None,
-            raters=tuple(PaintedMask(self._file(path)) for path in _painted_masks(record)) if self.labels else (),
-            columns=tuple(record.items()),
+            image,
+            file,
+            label=label_in(kept, self.labels) if self.labels else "",
+            mask=self.find(record["mask"]) if record.get("mask") else None,
+            raters=tuple(PaintedMask(self.find(path)) for path in painted),
+            columns=tuple(kept.items()),
         )
 
     def _records(self, problems: Problems) -> Iterator[tuple[int, Record]]:
-        rows = ((number, [_clean(cell) for cell in cells]) for number, cells in self.table())
+        cleaned = ((number, [columns.clean(cell) for cell in cells]) for number, cells in self.table())
+        rows = ((number, cells) for number, cells in cleaned if any(cells))
         _, header = next(rows)
+        self.rows = self.comments = 0
         for number, cells in rows:
-            if not any(cells) or cells == header or _is_comment(cells[0]):
-                continue
+            self.rows += 1
             padded = cells + [""] * len(self.names)
             record = {name: cell for name, cell in zip(self.names, padded, strict=False) if name}
-            if any(cells[len(self.names) :]):
+            if cells == header or self._is_comment(cells, record["path"]):
+                self.comments += 1
+            elif any(cells[len(self.names) :]):
                 problems.append((number, f"it has {len(cells)} cells, and the header has {len(self.names)}"))
             elif not record["path"]:
                 problems.append((number, "the path is empty"))
-            elif re.match(r"[A-Za-z]:[\\/]|\\\\", record["path"]):
+            elif WINDOWS_DRIVE.match(record["path"]) and os.name != "nt":
                 problems.append((number, f"'{record['path']}' is on a Windows drive. Make it relative to the manifest"))
             else:
                 yield number, record
 
-    def _file(self, path: str) -> File:
-        path = path.replace("\\", "/").removeprefix("file://")
-        if path.startswith("/") or files.is_remote(path):
-            return file_at(path)
-        folder = self.url.rpartition("/")[0]
-        scheme, separator, rest = files.join(folder, path).rpartition("://")
-        return file_at(scheme + separator + posixpath.normpath(rest))  # S3 knows nothing of ".."
+    def _is_comment(self, cells: list[str], path: str) -> bool:
+        """It starts with "#", has not the shape of a row, and names no photo. Patient "# 12" is no comment."""
+        if not cells[0].startswith("#") or (len(cells) == len(self.names) and any(cells[1:])):
+            return False
+        return not (is_named_as_a_picture(path) or (path and self.find(path).exists))
 
 
-def _column_names(header: list[str], url: str, labels: LabelColumns) -> list[str]:
-    """The headings, with those that we act on under their own names."""
-    headings = [_clean(heading) for heading in header]
-    uses = Counter(heading for heading in headings if heading)
-    problems = [f"there are {count} columns named '{name}'" for name, count in uses.items() if count > 1]
-    plain = [_plain(heading) for heading in headings]
-    names = list(headings)
-    for column, spellings in (HEADINGS | {name: (_plain(name),) for name in labels.names}).items():
-        present = [spelling for spelling in spellings if spelling in plain]
-        if present:
-            places = [place for place, spelling in enumerate(plain) if spelling == present[0]]
-            if len({headings[place] for place in places}) > 1:
-                problems.append(f"more than one column could be '{column}'")
-            names[places[0]] = column
-        elif column in labels.names:
-            problems.append(f"there is no column '{column}'")
-    if problems:
-        raise problems_in(files.shown(url), [f"header: {problem}" for problem in problems])
-    return names
+def read_manifest(source: Source, file: File, labels: LabelColumns | None) -> Iterator[Entry]:
+    """Of a manifest that is the source itself."""
+    folder, name = files.split(source.url)
+    find = partial(find_from, folder, source)
+    manifest = Manifest(file, files.join(files.shown(folder), name), find, labels)
+    manifest.check(_image)
+    problems = []
+    if manifest.rows > manifest.comments and not any(find(record["path"]).exists for record in manifest.records()):
+        absent = f"None of the files in {source.name} exists."
+        if not source.had_photos:
+            raise InputError(f"{absent} Paths are relative to the manifest.")
+        problems.append(Problem(f"{absent} Is their folder mounted?"))
+    return _entries(manifest, folder, source, problems)
+
+
+def _entries(manifest: Manifest, folder: str, source: Source, problems: list[Problem]) -> Iterator[Entry]:
+    yield from problems
+    yield Held(manifest.rows)
+    yield from [PassedOver("comment")] * manifest.comments
+    records = manifest.records()
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        while some := list(islice(records, AT_A_TIME)):
+            urls = [url_from(folder, record["path"]) for record in some]
+            if is_remote(urls[0]):
+                found = list(pool.map(manifest.find, [record["path"] for record in some]))
+            else:
+                found = source.patience.map(file_spelt_like, urls, if_stalled=File.unseen)
+            yield from map(manifest.item, some, map(_image, some), found)
+
+
+def url_from(folder: str, path: str) -> str:
+    """Where a manifest in this folder means by a path."""
+    path = path.removeprefix("file://")
+    if is_remote(path):
+        return path
+    path = path.replace("\\", "/")
+    if path.startswith("/") or WINDOWS_DRIVE.match(path):
+        return path
+    while path.startswith(("./", "../")):  # S3 knows nothing of these
+        step, _, path = path.partition("/")
+        folder = files.split(folder)[0] if step == ".." else folder
+    is_literal = is_remote(folder) and "./" not in path  # a key can have two slashes in a row
+    return files.join(folder, path if is_literal or is_web(folder) else posixpath.normpath(path))
+
+
+def find_from(folder: str, source: Source, path: str) -> File:
+    (file,) = source.patience.map(file_spelt_like, [url_from(folder, path)], if_stalled=File.unseen)
+    return file
+
+
+def _image(record: Record) -> str:
+    return carried(record.get("id") or re.sub(r"^(\./)+", "", files.shown(record["path"]).replace("\\", "/")))
 
 
 def _misspelt_severities(rows_with_label: dict[str, list[int]]) -> Problems:
@@ -155,36 +188,3 @@ def _misspelt_severities(rows_with_label: dict[str, list[int]]) -> Problems:
         for number in rows
     ]
     return others if severities >= len(others) else []
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
-
-
-def _clean(cell: str) -> str:
-    return cell.strip().strip("\ufeff\u200b").strip()
-
-
-def _is_comment(cell: str) -> bool:
-    ends_in_a_suffix = "." in cell[-5:]  # "# 1.jpg" is a file
-    return cell.startswith("# ") and not ends_in_a_suffix
-
-
-def _image(record: Record) -> str:
-    return record.get("id") or re.sub(r"^(\./)+", "", files.shown(record["path"]).replace("\\", "/"))
-
-
-def _label(record: Record, labels: LabelColumns) -> str:
-    """Empty for an unlabelled photo."""
-    if labels.names and not record[labels.names[0]]:
-        return ""
-    if labels.flags:
-        return combination(name for name in labels.flags if FLAGS[record[name].lower()])
-    if labels.hierarchy:
-        return "/".join(record[name].replace("/", "-") or "-" for name in labels.hierarchy)
-    return "" if record.get("label", "").lower() in NO_LABEL else record["label"]
-
-
-def _painted_masks(record: Record) -> list[str]:
-    """The columns `annotation`, `annotation 2` and so on each hold one rater's mask."""
-    return [path for name, path in record.items() if path and re.fullmatch(r"annotation\d*", _plain(name))]

@@ -7,10 +7,11 @@ import lzma
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import IO, Any
+from itertools import chain
+from typing import IO, Any, NamedTuple
 
 from cvi_batch.clinical import Reason
 from cvi_batch.errors import Rejected
@@ -18,6 +19,8 @@ from cvi_batch.sources.folders import file_at
 from cvi_batch.sources.items import File
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import Named, Part
+from cvi_batch.storage.systems import is_remote
+from cvi_batch.waiting import still_going
 
 DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 BROKEN = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
@@ -53,21 +56,37 @@ def open_zip(url: str, stack: ExitStack) -> zipfile.ZipFile:
     return stack.enter_context(zipfile.ZipFile(_buffered(url, stack, SMALL_READ)))
 
 
-def open_tar(url: str, stack: ExitStack) -> IO[bytes]:
-    """The tar's own bytes, whatever it is compressed with."""
+class TarStream(NamedTuple):
+    packed: IO[bytes]  # the file
+    unpacked: IO[bytes]  # the tar's own bytes, whatever it is compressed with
+
+    def steps_to(self, place: int) -> Iterator[None]:
+        """Seek, and yield on the way. To go far in a compressed tar takes minutes, which is no stall."""
+        is_compressed = self.packed is not self.unpacked
+        start = self.unpacked.tell() if place >= self.unpacked.tell() else 0
+        on_the_way = range(start + LARGE_READ, place, LARGE_READ) if is_compressed else ()
+        for step in chain(on_the_way, [place]):
+            has_ended = self.unpacked.seek(step) < step
+            yield
+            if has_ended:
+                return
+
+
+def open_tar(url: str, stack: ExitStack) -> TarStream:
     file = _buffered(url, stack, SMALL_READ)
     start = file.read(6)
     file.seek(0)
     for magic, decompress in DECOMPRESSORS.items():
         if start.startswith(magic):
-            return stack.enter_context(decompress(_buffered(url, stack, LARGE_READ)))
-    return file
+            packed = _buffered(url, stack, LARGE_READ)
+            return TarStream(packed, stack.enter_context(decompress(packed)))
+    return TarStream(file, file)
 
 
 def _buffered(url: str, stack: ExitStack, size: int) -> IO[bytes]:
     """Each small read of a remote file would otherwise be a request."""
     file: Any = stack.enter_context(files.open_file(url))
-    return io.BufferedReader(file, size) if files.is_remote(url) else file
+    return io.BufferedReader(file, size) if is_remote(url) else file
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +116,10 @@ class Member(File):
             return member.read(self.size + 1)  # asking for more makes it check its checksum
 
     def _read_from_tar(self) -> bytes:
-        stream = _last_archive.open(self.url, self.archive_version, open_tar)
-        stream.seek(self.place)  # batches come in order, so a compressed tar is read once, forwards
-        data = stream.read(self.size)
+        tar: TarStream = _last_archive.open(self.url, self.archive_version, open_tar)
+        for _ in tar.steps_to(self.place):  # batches come in order, so a compressed tar is read once, forwards
+            still_going()
+        data = tar.unpacked.read(self.size)
         if len(data) < self.size:
             raise EOFError("it ends early")
         return data

@@ -14,7 +14,7 @@ from cvi_batch.clinical import Surface
 from cvi_batch.errors import InputError, Rejected, problems_in
 from cvi_batch.imaging.decode import decode
 from cvi_batch.sources.annotations import fitted_to
-from cvi_batch.sources.folders import litter
+from cvi_batch.sources.litter import litter
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import digest
 from cvi_batch.synthetic.scene import Scene

@@ -1,10 +1,10 @@
 """The first two steps of every chain: `read` a listed photo, and `decode` it."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
 from typing import Generic, TypeVar
 
@@ -19,17 +19,16 @@ from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.threads import one_thread_for_a_photo
 from cvi_batch.limits import Limits
 from cvi_batch.methods.base import Method
+from cvi_batch.redaction import logger
 from cvi_batch.sources.annotations import fitted_to
 from cvi_batch.sources.items import Fault, File, Item
 from cvi_batch.storage import files
 from cvi_batch.synthetic.drawing import draw_leg
+from cvi_batch.waiting import Patience
 
-# In an outage each read retries for many seconds, and a large night would never end. So after so many failures to
-# connect in a row, reads fail at once for so many seconds.
-OUTAGE_AFTER, OUTAGE_SECONDS = 3, 30
 SHORT_LIMIT = 60  # seconds. Under a shorter time limit, loading and compiling could use up the first photo's time
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 _warmed_up: set[str] = set()
 
 
@@ -40,7 +39,10 @@ class Reading:
     method: Method
     limits: Limits = field(default_factory=Limits)
     watchdog: Watchdog = field(default_factory=Watchdog)
-    outages: list[float] = field(default_factory=list)  # when the latest reads failed to connect
+
+    @cached_property
+    def patience(self) -> Patience:
+        return Patience(self.limits.seconds)
 
     def blame(self, item: Item, seconds: float) -> Item:
         """The item that has killed its worker after so long, with the fault that keeps it from being read again."""
@@ -86,7 +88,7 @@ class Upload(Generic[R]):
         except ModuleNotFoundError as error:
             self.fault = Fault(Reason.NEEDS_EXTRA, str(error))
         except OSError as error:
-            self.fault = Fault(Reason.UNREADABLE, f"The file could not be read: {files.shown(ascii(error))}.")
+            self.fault = Fault(Reason.UNREADABLE, f"The file could not be read: {error!a}.")
         except Exception as error:
             log.exception("Unexpected error on %a", self.item.image)
             self.fault = Fault(Reason.ERROR, f"An unexpected error stopped this photo: {error!a}.")
@@ -132,16 +134,7 @@ def _fetch(file: File, run: Reading) -> bytes:
         raise Rejected(Reason.TOO_LARGE, message)
     if not file.exists:
         raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
-    if len(run.outages) >= OUTAGE_AFTER and time.monotonic() - run.outages[-1] < OUTAGE_SECONDS:
-        raise ConnectionError("the storage is not answering")
-    try:
-        with files.network_errors():
-            data = file.read()
-    except ConnectionError:
-        run.outages.append(time.monotonic())
-        raise
-    run.outages.clear()
-    return data
+    return run.patience.wait_for(files.network_errors()(file.read))
 
 
 def _warm_up(run: Reading) -> None:

@@ -10,6 +10,7 @@ from cvi_batch.cluster.runners import Runner
 from cvi_batch.methods.abilities import made_ready
 from cvi_batch.methods.base import Method
 from cvi_batch.storage.reach import check_source, output_check
+from cvi_batch.waiting import Deadline
 
 
 def ready_to_run(method: Method, scheduler: Scheduler, workers: int | None) -> Method:
@@ -20,10 +21,16 @@ def ready_to_run(method: Method, scheduler: Scheduler, workers: int | None) -> M
 
 @contextmanager
 def workers_for(
-    method: Method, source: str, output: str, batches: int, scheduler: Scheduler, workers: int | None
+    method: Method,
+    source: str,
+    output: str,
+    batches: int,
+    scheduler: Scheduler,
+    workers: int | None,
+    deadline: Deadline,
 ) -> Iterator[Runner]:
     light = method.equipped(encoder=None, people=())  # a check needs neither, and is sent to each worker
     with output_check(output) as check_output:
         checks: list[Check] = [partial(check_source, source), check_output, partial(made_ready, light)]
-        with connect(scheduler, workers, batches, checks, on_gpu=method.equipment.on_gpu) as runner:
+        with connect(scheduler, workers, batches, deadline, checks, on_gpu=method.equipment.on_gpu) as runner:
             yield runner

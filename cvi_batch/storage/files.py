@@ -1,36 +1,50 @@
-"""Files by URL, through fsspec. A local file's URL is its absolute path.
+"""Files by URL, through fsspec. A local file's URL is its absolute path. Nothing here waits for ever.
 
 Only URLs travel to workers, never file systems, so each process finds its own credentials.
 """
 
+import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial, wraps
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, ParamSpec, TypeVar
 
-from fsspec.core import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
-
-from cvi_batch.errors import InputError, Unavailable
+from cvi_batch.errors import Damaged, InputError, Unavailable
+from cvi_batch.redaction import without_secrets
+from cvi_batch.storage.owners import hand_over
+from cvi_batch.storage.systems import has_folders, is_chain, is_remote, is_web, locate
+from cvi_batch.waiting import within
 
 PathLike = str | os.PathLike[str]
+P = ParamSpec("P")
+T = TypeVar("T")
 DRAFT = ".draft-"
-NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "paramiko", "ftplib", "gcsfs", "azure", "smbprotocol")
+LONGEST_WAIT = 600  # seconds, for one call. The largest file that we write is a few hundred MB
 
 
-def is_remote(url: str) -> bool:
-    return "://" in url and not url.startswith("/")
+def _in_time(function: Callable[P, T]) -> Callable[P, T]:
+    @wraps(function)
+    def limited(*arguments: P.args, **options: P.kwargs) -> T:
+        with network_errors():
+            return within(LONGEST_WAIT, partial(function, *arguments, **options))
+
+    return limited
 
 
 def url_of(path: PathLike) -> str:
-    """One spelling for each place: absolute, and with no slash at its end."""
+    """One spelling for each place: absolute, with forward slashes, and with none at its end."""
     url = os.fspath(path).removeprefix("file://")
     if not url:
         raise InputError("A path is empty. Is a variable unset?")
-    return re.sub(r"(?<=[^/:])/+$", "", url) if is_remote(url) else str(Path(url).expanduser().resolve())
+    if is_remote(url):
+        return url if is_web(url) and "?" in url else re.sub(r"(?<=[^/:])/+$", "", url)
+    return within(LONGEST_WAIT, Path(url).expanduser().resolve).as_posix()
 
 
 def urls_of(paths: PathLike | Iterable[PathLike]) -> list[str]:
@@ -47,33 +61,23 @@ def page_url(out: PathLike, name: str) -> str:
 
 def join(url: str, name: str) -> str:
     """In a chained URL such as zip://photos::s3://bucket/a.zip, the path is in the first link."""
-    first, chain, rest = url.partition("::") if is_remote(url) else (url, "", "")
+    first, chain, rest = url.partition("::") if is_chain(url) else (url, "", "")
     return f"{first}{'' if first.endswith('/') else '/'}{name}{chain}{rest}"
+
+
+def split(url: str) -> tuple[str, str]:
+    """The URL of a file's folder, and the file's name."""
+    first, chain, rest = url.partition("::") if is_chain(url) else (url, "", "")
+    folder, _, name = (first.partition("?")[0] if is_web(first) else first).rpartition("/")
+    top = "/" if folder.endswith(":/") or not folder else ""
+    return folder + top + chain + rest, shown(name)
 
 
 def shown(url: str) -> str:
     """The URL with no password or signature in it, and with any bytes that are not UTF-8 spelt out."""
     if is_remote(url):
-        url = re.sub(r"://[^/@]*@", "://", url)
-        url = re.sub(r"(https?://[^?]*)\?.*", r"\1", url)
+        url = without_secrets(url)
     return url if url.isascii() else os.fsencode(url).decode(errors="backslashreplace")
-
-
-def options(url: str) -> dict[str, Any]:
-    """s3fs would otherwise answer from listings that other processes have made stale."""
-    return {"use_listings_cache": False} if url.startswith("s3") else {}
-
-
-def locate(url: str) -> tuple[Any, str]:
-    """The file system and the path on it."""
-    if not is_remote(url):  # fsspec would take a "::" in a file's name for a chain
-        return LocalFileSystem(), url
-    try:
-        system, path = url_to_fs(url, **options(url))
-    except (ImportError, ValueError) as error:
-        advice = " Install the s3 extra." if url.startswith("s3") else ""
-        raise InputError(f"{shown(url)} cannot be opened: {error}.{advice}") from error
-    return system, path
 
 
 @contextmanager
@@ -83,7 +87,7 @@ def network_errors() -> Iterator[None]:
         yield
     except Exception as error:
         if type(error).__module__.startswith(NETWORK_LIBRARIES):
-            raise ConnectionError(shown(str(error))) from error
+            raise ConnectionError(str(error)) from error
         raise
 
 
@@ -105,11 +109,24 @@ def open_file(url: str) -> IO[bytes]:
     return system.open(path, "rb", **({"cache_type": "none"} if url.startswith("s3") else {}))
 
 
+@_in_time
 def read(url: str) -> bytes:
     system, path = locate(url)
     return system.cat_file(path)  # `cat` would take IMG[1].jpg for a pattern
 
 
+def read_json(url: str) -> dict[str, Any]:
+    """One of our own files."""
+    try:
+        content = json.loads(read(url))
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise Damaged(f"{shown(url)} is damaged: it is not the JSON that was written.")
+    return content
+
+
+@_in_time
 def kind(url: str) -> Literal["file", "directory"] | None:
     """None if nothing is there. An outage is an error, not an absence."""
     system, path = locate(url)
@@ -123,6 +140,7 @@ def exists(url: str) -> bool:
     return kind(url) is not None
 
 
+@_in_time
 def names_in(folder: str) -> list[str]:
     """In order. A folder that is not there has none."""
     system, path = locate(folder)
@@ -133,26 +151,65 @@ def names_in(folder: str) -> list[str]:
     return sorted(entry.rpartition("/")[2] for entry in listed if entry != path)  # S3 can list the folder itself
 
 
+@_in_time
 def make_folder(url: str) -> None:
     """One that only its owner can enter. An object store needs none."""
-    if not is_remote(url):
-        if Path(url).is_file():
-            raise InputError(f"{shown(url)} is a file, where a folder is needed.")
+    if is_remote(url):
+        system, path = locate(url)
+        if has_folders(system) and not system.exists(path):
+            system.makedirs(path, exist_ok=True)
+            _make_private(system, path, 0o700)
+    elif Path(url).is_file():
+        raise InputError(f"{shown(url)} is a file, where a folder is needed.")
+    elif not Path(url).is_dir():
         Path(url).mkdir(0o700, parents=True, exist_ok=True)
+        hand_over(Path(url), Path(url))
+
+
+def _make_private(system: Any, path: str, mode: int) -> None:
+    if "sftp" in system.protocol:  # the only remote system with owners and modes
+        system.ftp.chmod(path, mode)
 
 
 def publish(url: str) -> AbstractContextManager[IO[bytes]]:
     """A file that appears whole or not at all, and that only its owner can read."""
-    return _put_whole(url) if is_remote(url) else _renamed_when_whole(Path(url))
+    return _put_when_whole(url) if is_remote(url) else _renamed_when_whole(Path(url))
 
 
 @contextmanager
-def _put_whole(url: str) -> Iterator[IO[bytes]]:
-    system, path = locate(url)
+def _put_when_whole(url: str) -> Iterator[IO[bytes]]:
     with tempfile.SpooledTemporaryFile(8 * 2**20) as spool:
         yield spool
         spool.seek(0)
-        system.pipe_file(path, spool.read())
+        _put(url, spool.read())
+
+
+@_in_time
+def _put(url: str, data: bytes) -> None:
+    system, path = locate(url)
+    if not has_folders(system):  # an object appears whole
+        system.pipe_file(path, data)
+        return
+    make_folder(split(url)[0])
+    draft = f"{path.rpartition('/')[0]}/{DRAFT}{uuid.uuid4().hex}"
+    system.pipe_file(draft, data)
+    _make_private(system, draft, 0o600)
+    system.mv(draft, path)
+
+
+@_in_time
+def create(url: str, data: bytes) -> None:
+    """A remote file that must not be there yet. Otherwise, `FileExistsError`."""
+    make_folder(split(url)[0])
+    system, path = locate(url)
+    if "sftp" not in system.protocol:
+        system.pipe_file(path, data, mode="create")
+        return
+    try:
+        with system.ftp.open(path, "wx") as file:  # fsspec would look first and write afterwards
+            file.write(data)
+    except OSError as error:  # SFTP has one code for most failures
+        raise FileExistsError(path) if system.exists(path) else error from None
 
 
 @contextmanager
@@ -162,6 +219,7 @@ def _renamed_when_whole(path: Path) -> Iterator[IO[bytes]]:
     handle, draft = tempfile.mkstemp(prefix=DRAFT, dir=path.parent)
     try:
         with os.fdopen(handle, "wb") as file:
+            hand_over(handle, path)
             yield file
             file.flush()
             os.fsync(handle)
@@ -175,6 +233,7 @@ def write(url: str, data: bytes | str) -> None:
         file.write(data.encode() if isinstance(data, str) else data)
 
 
+@_in_time
 def remove(url: str) -> None:
     system, path = locate(url)
     with suppress(FileNotFoundError):

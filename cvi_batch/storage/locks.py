@@ -11,15 +11,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cvi_batch.errors import Unavailable
+from cvi_batch.errors import Damaged, Unavailable
 from cvi_batch.storage import files
+from cvi_batch.storage.owners import hand_over
+from cvi_batch.storage.systems import is_remote
 
 LEASE_SECONDS = 120
 CheckStillHeld = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
 
 
 def locked(folder: str) -> AbstractContextManager[CheckStillHeld]:
-    return _lease(folder) if files.is_remote(folder) else _file_lock(folder)
+    return _lease(folder) if is_remote(folder) else _file_lock(folder)
 
 
 def _busy(folder: str) -> Unavailable:
@@ -36,6 +38,7 @@ def _file_lock(folder: str) -> Iterator[CheckStillHeld]:
     except Timeout:
         raise _busy(folder) from None
     with held:
+        hand_over(Path(lock.lock_file), Path(lock.lock_file))
         yield lambda: None
 
 
@@ -46,13 +49,19 @@ def _machine() -> str:
     return f"{boot.read_text().strip()} {namespace.readlink()}" if boot.exists() else socket.gethostname()
 
 
+def _leases_in(folder: str) -> list[str]:
+    return [name for name in files.names_in(folder) if name.isdecimal()]
+
+
 def _is_held(url: str) -> bool:
     import psutil
 
     try:
-        lease = json.loads(files.read(url))
+        lease = files.read_json(url)
     except FileNotFoundError:  # a newer lease has just replaced it
         return True
+    except Damaged:  # its run was killed while writing it. One that is still writing will see our lease, and stop
+        return False
     is_known_dead = lease["machine"] == _machine() and not psutil.pid_exists(lease["pid"])
     return lease["until"] > time.time() and not is_known_dead
 
@@ -61,28 +70,27 @@ def _is_held(url: str) -> bool:
 def _lease(folder: str) -> Iterator[CheckStillHeld]:
     """Leases are numbered, and the highest rules. Each is created exclusively, so only one run can take over."""
     leases = f"{folder}/.lock"
-    older = files.names_in(leases)
+    older = _leases_in(leases)
     if older and _is_held(f"{leases}/{older[-1]}"):
         raise _busy(folder)
     own = f"{int(older[-1]) + 1 if older else 1:09d}"
-    system, path = files.locate(f"{leases}/{own}")
     finished = threading.Event()
 
-    def hold(until: float, mode: str = "overwrite") -> None:
+    def hold(until: float, write: Callable[[str, bytes], None] = files.write) -> None:
         lease = {"machine": _machine(), "pid": os.getpid(), "until": until}
-        system.pipe_file(path, json.dumps(lease).encode(), mode=mode)
+        write(f"{leases}/{own}", json.dumps(lease).encode())
 
     def check() -> None:
-        if files.names_in(leases)[-1:] != [own]:
+        if _leases_in(leases)[-1:] != [own]:
             raise _busy(folder)
 
     def renew() -> None:
         while not finished.wait(LEASE_SECONDS / 6):
-            with suppress(OSError), files.network_errors():
+            with suppress(OSError):
                 hold(time.time() + LEASE_SECONDS)
 
     try:
-        hold(time.time() + LEASE_SECONDS, "create")
+        hold(time.time() + LEASE_SECONDS, files.create)
     except FileExistsError:
         raise _busy(folder) from None
     renewing = threading.Thread(target=renew, daemon=True)
@@ -95,5 +103,5 @@ def _lease(folder: str) -> Iterator[CheckStillHeld]:
     finally:
         finished.set()
         renewing.join()
-        with suppress(OSError), files.network_errors():
+        with suppress(OSError):
             hold(until=0)

@@ -3,6 +3,7 @@
 Format 1 had no settings for what was then fixed in the code. Giving them those values makes it grade as it did.
 """
 
+import json
 import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 from cvi_batch.clinical import Surface, urgency
 from cvi_batch.learning.fitted import Arrays
 from cvi_batch.methods.description import Layout
+from cvi_batch.redaction import carried
 
 if TYPE_CHECKING:
     import xarray
@@ -65,6 +67,11 @@ def implied_settings(version: int, method: str) -> dict[str, Any]:
 def format_1_patient_key(patient: str) -> str:
     """What its tombstones are hashes of. It left Unicode's several spellings of one letter apart."""
     return patient.strip().casefold()
+
+
+def format_1_source_name(url: str) -> str:
+    """It left out everything up to a URL's first "@", and a web address's whole query."""
+    return re.sub(r"(https?://[^?]*)\?.*", r"\1", re.sub(r"://[^/@]*@", "://", url))
 
 
 def migrated_encoder(version: int, method: str, encoder: Arrays) -> Arrays:
@@ -127,7 +134,19 @@ def migrated_schema(schema: pa.Schema) -> pa.Schema:
     return schema if place < 0 else schema.set(place, pa.field("urgency", pa.string()))
 
 
+def migrated_inputs(inputs: str | None) -> str | None:
+    if not inputs or "://" not in inputs:
+        return inputs
+    return json.dumps(
+        {name: carried(cell, is_path=name in ("path", "mask")) for name, cell in json.loads(inputs).items()}
+    )
+
+
 def migrated_rows(rows: pa.Table) -> pa.Table:
+    """Format 1 also kept the signatures of a manifest's URLs."""
+    if "inputs" in rows.column_names:
+        inputs = pa.array(map(migrated_inputs, rows["inputs"].to_pylist()), pa.string())
+        rows = rows.set_column(rows.column_names.index("inputs"), "inputs", inputs)
     if "urgency" not in rows.column_names:
         return rows
     names = ("status", "reason", "label", "band")

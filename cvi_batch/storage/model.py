@@ -1,10 +1,11 @@
 """The model file: named arrays and one JSON header, in safetensors. Nothing in it can run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from importlib.resources import files as package_files
+from itertools import zip_longest
 from typing import Any, Self
 
 from cvi_batch.errors import InputError
@@ -15,7 +16,7 @@ from cvi_batch.methods import abilities, make_method
 from cvi_batch.methods.base import Method, Prediction
 from cvi_batch.methods.description import Description
 from cvi_batch.storage import files
-from cvi_batch.storage.migrations import implied_settings, migrated_encoder
+from cvi_batch.storage.migrations import implied_settings, migrated_encoder, stored_layout
 from cvi_batch.storage.tensors import FORMAT_VERSION, pack, unpack
 
 BUNDLED = ("cvi-deep", "cvi-semantic")
@@ -64,7 +65,7 @@ def save_model(model: Model, url: str) -> Model:
     }
     encoder = {ENCODER + name: array for name, array in to_arrays(model.method.equipment.encoder).items()}
     data = pack(header, to_arrays(model.fitted) | encoder)
-    saved = _parse(data, url)
+    saved = _parse(data, files.shown(url))
     files.write(url, data)
     return saved
 
@@ -74,7 +75,7 @@ def load_model(model: files.PathLike) -> Model:
     if model in BUNDLED:
         return _parse(package_files("cvi_batch").joinpath(f"models/{model}.safetensors").read_bytes(), str(model))
     try:
-        return _parse(files.read(files.url_of(model)), str(model))
+        return _parse(files.read(files.url_of(model)), files.shown(str(model)))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot read the model {model} ({error}). Bundled models: {', '.join(BUNDLED)}.") from error
 
@@ -87,10 +88,18 @@ def with_encoder(method: Method, arrays: Arrays, version: int, name: str) -> Met
     return method.equipped(encoder=_read_back(plan.fit, migrated_encoder(version, method.name, arrays), name))
 
 
+def check_features(stored: Sequence[str], method: Method, version: int, name: str) -> None:
+    """Weights and stored values go by position, so they mean nothing if this release's features are not the same."""
+    for place, (then, now) in enumerate(zip_longest(stored, stored_layout(version, method.layout).features), 1):
+        if then != now:
+            raise InputError(f"{name} was made with other features: number {place} was {then}, and is now {now}.")
+
+
 def _parse(data: bytes, name: str) -> Model:
     header, arrays = unpack(data, name)
     version = header["format_version"]
     method = make_method(header["method"], implied_settings(version, header["method"]), header["settings"])
+    check_features(header["features"], method, version, name)
     encoder = {key.removeprefix(ENCODER): array for key, array in arrays.items() if key.startswith(ENCODER)}
     own = {key: array for key, array in arrays.items() if not key.startswith(ENCODER)}
     return Model(

@@ -9,16 +9,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cvi_batch.errors import InputError
+from cvi_batch.errors import Damaged, InputError
 from cvi_batch.storage import files
 from cvi_batch.storage.migrations import migrated_rows, migrated_schema
+from cvi_batch.storage.systems import is_remote
 
 FORMAT_VERSION = 2
 GROUP_ROWS = 32_768  # that are read at a time
-
-
-class Damaged(InputError):
-    pass
 
 
 class Header(NamedTuple):
@@ -50,7 +47,7 @@ def read_header(url: str) -> Header:
 
 def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     with _opened(url) as (file, version):
-        needs_migrating = version == 1 and (columns is None or "urgency" in columns)
+        needs_migrating = version == 1 and (columns is None or not {"urgency", "inputs"}.isdisjoint(columns))
         for group in range(file.num_row_groups):
             with _damage_named(url):
                 rows = file.read_row_group(group, None if needs_migrating else columns, use_threads=False)
@@ -64,20 +61,21 @@ def rewrite(url: str, change: Callable[[pa.Table], pa.Table]) -> None:
 
 @contextmanager
 def _opened(url: str) -> Iterator[tuple[pq.ParquetFile, int]]:
-    with io.BytesIO(files.read(url)) if files.is_remote(url) else pa.memory_map(url) as source:
+    with io.BytesIO(files.read(url)) if is_remote(url) else pa.memory_map(url) as source:
         with _damage_named(url):
             file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
-        stated = (file.metadata.metadata or {}).get(b"format_version", b"").decode()
-        if not (stated.isdecimal() and 1 <= int(stated) <= FORMAT_VERSION):
+            stated = int(file.metadata.metadata[b"format_version"])
+            json.loads(file.metadata.metadata[b"about"])  # no checksum covers these two
+        if not 1 <= stated <= FORMAT_VERSION:
             raise InputError(
                 f"{files.shown(url)} has results format '{stated}'. This release reads 1 to {FORMAT_VERSION}."
             )
-        yield file, int(stated)
+        yield file, stated
 
 
 @contextmanager
 def _damage_named(url: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise Damaged(f"{files.shown(url)} is damaged: {error}") from error

@@ -6,8 +6,9 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from cvi_batch.errors import Damaged
 from cvi_batch.storage import files
-from cvi_batch.storage.parquet import Damaged, read_tables, write_tables
+from cvi_batch.storage.parquet import read_tables, write_tables
 from cvi_batch.storage.results import Row
 
 SCHEMA = pa.schema({"key": pa.int64(), "run_id": pa.string(), "photo": pa.string(), "overlay": pa.string()})

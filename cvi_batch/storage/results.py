@@ -1,7 +1,7 @@
 """A folder of scores.
 
-`parts/` is the record: a Parquet file for each batch, which only `forget` and a migration ever change. The snapshot,
-`current.parquet`, holds the newest row of each photo and the name of the last part that it took in, so that a night's
+`parts/` is the record: a Parquet file for each batch, which only `forget` and `upkeep.py` ever change. The snapshot,
+`current.parquet`, holds the current row of each photo and the name of the last part that it took in, so that a night's
 work does not grow with the number of old parts. It and `scores.csv` can always be made again from the parts.
 """
 
@@ -17,9 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvi_batch.clinical import GRADED, Status
+from cvi_batch.errors import Damaged
 from cvi_batch.storage import files, parquet
 from cvi_batch.storage.model import Model
-from cvi_batch.storage.parquet import FORMAT_VERSION, GROUP_ROWS, Damaged, read_header, read_tables, write_tables
+from cvi_batch.storage.newest import current_rows, failed_keys
+from cvi_batch.storage.parquet import GROUP_ROWS, read_header, read_tables, write_tables
 
 FOLD_ROWS = 200_000  # of new parts, that are held in memory before they are taken into the snapshot
 RUN_TIME = "%Y%m%dT%H%M%SZ"  # as a run's id ends
@@ -85,21 +87,30 @@ class Results:
 
     def last_run(self) -> dict[str, Any]:
         """What `run.json` holds, if it is there and whole."""
-        with suppress(FileNotFoundError, ValueError):
-            return json.loads(files.read(f"{self.url}/run.json"))
+        with suppress(FileNotFoundError, Damaged):
+            return files.read_json(f"{self.url}/run.json")
         return {}
+
+    def runs_so_far(self) -> int:
+        """Of those that read a photo."""
+        last_part = max([self.header().last_part or "0", *self.parts()])
+        return int(last_part.split("-")[0])
 
     def new_run_id(self) -> str:
         """Runs are numbered, so that which row is newest does not depend on anyone's clock."""
-        last_part = max([self.header().last_part or "0", *self.parts()])
-        last_number = int(last_part.split("-")[0])
-        return f"{last_number + 1:06d}-{datetime.now(UTC):{RUN_TIME}}"
+        return f"{self.runs_so_far() + 1:06d}-{datetime.now(UTC):{RUN_TIME}}"
+
+    def sources(self) -> set[str]:
+        """The names of those that have a current row."""
+        with suppress(Damaged):
+            return {name for table in self.current(["source"]) for name in pc.unique(table["source"]).to_pylist()}
+        return set()
 
     def write_part(self, name: str, rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> None:
         write_tables(self.part_url(name), schema, [pa.Table.from_pylist(rows, schema)])
 
     def current(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """The newest row of every photo, as of the last `gather`."""
+        """The current row of every photo, as of the last `gather`."""
         return read_tables(self.snapshot, columns) if files.exists(self.snapshot) else iter(())
 
     def _fresh_parts(self) -> list[str]:
@@ -120,29 +131,6 @@ class Results:
             stamps.update(table.filter(is_settled)["stamp"].to_pylist())
         return stamps
 
-    def recover(self) -> None:
-        """Clear up after a killed run, and drop a damaged snapshot so that `gather` makes it again."""
-        for folder in ("", "/parts", "/pictures", "/archives"):
-            files.remove_drafts(self.url + folder)
-        try:
-            for _ in self.current():  # reading it checks its checksums
-                pass
-        except Damaged:
-            files.remove(self.snapshot)
-        self._migrate()
-
-    def _migrate(self) -> None:
-        """Bring old parts up to date, or pandas could not read them together with new ones.
-
-        The snapshot goes last, so a run that is killed on the way starts this again.
-        """
-        if files.exists(self.snapshot) and self.format_version() == FORMAT_VERSION:
-            return
-        for url in self.every_file():
-            with suppress(Damaged):  # it stays as it is, and is reported when it is needed
-                if read_header(url).version != FORMAT_VERSION:
-                    parquet.rewrite(url, lambda rows: rows)
-
     def gather(self, schema: pa.Schema, retired: Collection[int] = ()) -> list[str]:
         """Take new parts into the snapshot, and the rows with `retired` keys out. Returns any problems."""
         problems = []
@@ -153,7 +141,7 @@ class Results:
                 part = list(read_tables(self.part_url(name)))
             except Damaged as error:
                 problems.append(f"{error} It is now {name}.damaged, and its photos will be read again.")
-                self._set_aside(name)
+                self.set_aside(name)
                 continue
             tables += part
             rows += sum(map(len, part))
@@ -164,17 +152,20 @@ class Results:
             self._fold(schema, tables, name, retired)
         return problems
 
-    def _set_aside(self, part: str) -> None:
+    def set_aside(self, part: str) -> None:
         files.write(f"{self.url}/{part}.damaged", files.read(self.part_url(part)))
         files.remove(self.part_url(part))
 
     def _holds_any(self, keys: Collection[int]) -> bool:
-        return bool(keys) and any(np.isin(table["key"], list(keys)).any() for table in self.current(["key"]))
+        return any(self.rows_of(keys, []))
 
     def _fold(self, schema: pa.Schema, tables: list[pa.Table], last_part: str, retired: Collection[int]) -> None:
         """Write the snapshot again, with the rows of these tables in place of older ones."""
         old = self.header()
-        new = _last_of_each_key(parquet.joined([schema.empty_table(), *tables]))
+        new = parquet.joined([schema.empty_table(), *tables])
+        if contested := set(failed_keys(new).to_pylist()) - set(retired):
+            new = parquet.joined([schema.empty_table(), *_with_keys(self.current(), contested), new])
+        new = current_rows(new)
         inputs = dict.fromkeys(old.inputs)
         for manifest_row in new["inputs"].drop_null().to_pylist():
             inputs |= dict.fromkeys(json.loads(manifest_row))
@@ -188,20 +179,40 @@ class Results:
             inputs=list(inputs),
         )
 
-    def purge(self, keys: Collection[int]) -> None:
-        """Rewrite every part, and the snapshot, without these photos' rows."""
-        unwanted = pc.field("key").isin(pa.array(list(keys), HASH))
-        for url in self.every_file():
-            if any(len(table.filter(unwanted)) for table in read_tables(url, ["key"])):
-                parquet.rewrite(url, lambda table: table.filter(~unwanted))
+    def rows_of(self, keys: Collection[int], columns: Sequence[str]) -> Iterator[Row]:
+        """The current rows of these photos."""
+        if keys:
+            for table in _with_keys(self.current(["key", *columns]), keys):
+                yield from table.to_pylist()
+
+    def purge(self, rows: Collection[tuple[int, str]]) -> None:
+        """Remove the rows with these keys and run ids, from every part and from the snapshot."""
+        keys = {key for key, _ in rows}
+
+        def without_them(table: pa.Table) -> pa.Table:
+            pairs = zip(table["key"].to_pylist(), table["run_id"].to_pylist(), strict=True)
+            return table.filter(pa.array([pair not in rows for pair in pairs], pa.bool_()))
+
+        if keys:
+            for url in map(self.part_url, self.parts()):
+                if any(map(len, _with_keys(read_tables(url, ["key"]), keys))):
+                    parquet.rewrite(url, without_them)
+            self.look_again_at(keys)  # another patient's earlier photo may have had the same name
         for name in files.names_in(self.url):
             if name.endswith(".damaged"):  # it cannot be searched, so it cannot be kept
                 files.remove(f"{self.url}/{name}")
 
+    def look_again_at(self, keys: Collection[int]) -> None:
+        """Write the snapshot again, with what the parts that it has taken in now say of these photos."""
+        header = self.header()
+        parts = [self.part_url(name) for name in self.parts() if keys and name <= header.last_part]
+        history = [table for url in parts for table in _with_keys(read_tables(url), keys) if len(table)]
+        self._fold(header.schema, history, header.last_part, retired=keys)
 
-def _last_of_each_key(rows: pa.Table) -> pa.Table:
-    _, first_from_the_end = np.unique(rows["key"].to_numpy()[::-1], return_index=True)
-    return rows.take(np.sort(len(rows) - 1 - first_from_the_end))
+
+def _with_keys(tables: Iterable[pa.Table], keys: Collection[int]) -> Iterator[pa.Table]:
+    wanted = pa.array(list(keys), HASH)
+    return (table.filter(pc.is_in(table["key"], wanted)) for table in tables)
 
 
 def _repacked(old: Iterable[pa.Table], new: pa.Table) -> Iterator[pa.Table]:

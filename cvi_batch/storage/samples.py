@@ -1,6 +1,5 @@
 """A store's rows, gathered for training or testing."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -8,21 +7,39 @@ from typing import Any
 
 import numpy as np
 
-from cvi_batch.clinical import Status, patient_key
+from cvi_batch.clinical import Status
 from cvi_batch.errors import InputError
+from cvi_batch.imaging.copies import near_copies, sketch
+from cvi_batch.imaging.thumbnail import from_thumbnail
 from cvi_batch.learning.splits import link
 from cvi_batch.learning.targets import all_classes
 from cvi_batch.methods.abilities import suited_to
 from cvi_batch.methods.base import Method
 from cvi_batch.methods.samples import UNLABELLED, Samples
+from cvi_batch.patients import Patient
+from cvi_batch.redaction import logger
 from cvi_batch.storage.store import Store
 
 FEW_PATIENTS = 3
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
-def gather(store: Store, method: Method) -> Samples:
+def groups_of(store: Store) -> np.ndarray:
+    """For each row. One patient, one file, the copies of one picture, and a photo with its views each make a group."""
+    sketches = {place: sketch(from_thumbnail(text)) for place, text in enumerate(store.thumbnails()) if text}
+    places = list(sketches)
+    copies = ((places[first], places[second]) for first, second in near_copies(list(sketches.values())))
+    groups = link(store.patients, store.photos.sha256.values, store.photos.content.values, pairs=copies)
+    return groups.repeat(store.rows_per_photo)
+
+
+def patients_among(store: Store, samples: Samples) -> Counter[Patient | None]:
+    """How many of the samples each has. None has those with no patient."""
+    return Counter(store.patients[row // store.rows_per_photo] for row in samples.rows)
+
+
+def gather(store: Store, method: Method, groups: np.ndarray) -> Samples:
     """Every row of the store. Those with no features are left for the caller to deal with."""
     data = store.dataset
     labels_of_pictures = data.label.values[data.content.values != ""]
@@ -30,15 +47,13 @@ def gather(store: Store, method: Method) -> Samples:
     positions = {name: position for position, name in enumerate(classes)}
     rows = np.arange(data.sizes["image"])
     photo_rows = rows - rows % store.rows_per_photo
-    patients = [patient_key(patient) for patient in data.patient.values]
     return Samples(
         classes,
         partial(store.read, layout=method.layout),
         rows,
         photo_rows,
         labels=np.array([positions.get(label, UNLABELLED) for label in data.label.values]),
-        # One patient, one file, one picture in two files, and a photo with its views each make a group.
-        groups=link(patients, data.sha256.values, data.content.values, data.image.values[photo_rows]),
+        groups=groups,
         annotated=data.annotated.values != "",
     )
 
@@ -48,13 +63,14 @@ def is_described(store: Store) -> np.ndarray:
 
 
 def prepare(store: Store, settings: Mapping[str, Any] | None) -> tuple[Method, Samples]:
-    """The store's method under `settings`, and the described rows, checked to be enough to learn from."""
+    """The store's method under `settings`, and every row. The described ones are checked to be enough to learn from."""
     method = store.method_with(settings)
     store.check_serves(method)
-    samples = gather(store, method)[is_described(store)]
+    every_row = gather(store, method, groups_of(store))
+    samples = every_row[is_described(store)]
     _warn_of_photos_without_features(store)
-    _check_classes(samples.labelled(), store.url)
-    return store.with_encoder(suited_to(method, samples)), samples
+    _check_classes(samples.labelled(), store.name)
+    return store.with_encoder(suited_to(method, samples)), every_row
 
 
 def _warn_of_photos_without_features(store: Store) -> None:
@@ -65,12 +81,12 @@ def _warn_of_photos_without_features(store: Store) -> None:
         log.warning("%d photos in the store have no features: %s.", reasons.total(), tally)
 
 
-def _check_classes(samples: Samples, url: str) -> None:
+def _check_classes(samples: Samples, store: str) -> None:
     patients_by_class = set(zip(samples.label_names(), samples.groups, strict=True))
     patients = Counter(str(name) for name, _ in patients_by_class)
     if len(patients) < 2:
         raise InputError(
-            f"Training needs photos of at least two classes, and {url} has {len(patients)}. "
+            f"Training needs photos of at least two classes, and {store} has {len(patients)}. "
             "Put the photos in class folders, or give a manifest with a 'label' column."
         )
     if rare := sorted(name for name, count in patients.items() if count < FEW_PATIENTS):

@@ -1,5 +1,6 @@
 """Read a feature store: a Zarr group that xarray opens as (image, scale, patch, feature)."""
 
+import asyncio
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from zarr.storage import FsspecStore
 
 from cvi_batch.errors import InputError
 from cvi_batch.methods import make_method
@@ -16,8 +19,11 @@ from cvi_batch.methods.abilities import view_count
 from cvi_batch.methods.base import Method
 from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.samples import Sample
+from cvi_batch.patients import Patient, patient_key, patient_of
 from cvi_batch.storage import files, migrations
-from cvi_batch.storage.model import with_encoder
+from cvi_batch.storage.model import check_features, with_encoder
+from cvi_batch.storage.seen import Seen
+from cvi_batch.storage.systems import has_folders, is_remote, locate, options
 from cvi_batch.storage.tensors import unpack
 from cvi_batch.storage.variables import TEXT_VARIABLES, Variable, numeric_variables
 
@@ -26,6 +32,8 @@ if TYPE_CHECKING:  # a worker that only writes its chunk does without it
 
 FORMAT_VERSION = 2
 EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock, the encoder and what was forgotten
+
+_ONE_AT_A_TIME = asyncio.Semaphore(1)
 
 
 @files.storage_errors()
@@ -57,24 +65,35 @@ def is_store(url: str) -> bool:
     return files.exists(f"{url}/zarr.json")
 
 
+def zarr_place(url: str, read_only: bool = False) -> dict[str, Any]:
+    """The arguments with which Zarr and xarray reach a store."""
+    system, path = locate(url)
+    if not is_remote(url) or not has_folders(system):
+        return {"store": url, "storage_options": options(url) or None}
+    # Zarr would make its requests from many threads at once, on a connection that can take one.
+    in_turn = AsyncFileSystemWrapper(system, asynchronous=True, semaphore=_ONE_AT_A_TIME)
+    return {"store": FsspecStore(in_turn, read_only, path)}
+
+
 class Store:
     mode: ClassVar[Literal["r", "r+"]] = "r"
 
     def __init__(self, url: str) -> None:
-        if not is_store(url):
-            raise InputError(f"There is no feature store at {url}. Make one with `cvi-batch extract`.")
         self.url = url
-        self.storage_options = files.options(url) or None
+        self.name = files.shown(url)
+        if not is_store(url):
+            raise InputError(f"There is no feature store at {self.name}. Make one with `cvi-batch extract`.")
+        self.place = zarr_place(url, read_only=self.mode == "r")
         try:
-            self.group = zarr.open_group(
-                url, mode=self.mode, use_consolidated=False, storage_options=self.storage_options
-            )
-        except ValueError as error:
-            raise InputError(f"{url} is not a feature store, or its zarr.json is damaged: {error}") from error
+            self.group = zarr.open_group(**self.place, mode=self.mode, use_consolidated=False)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{self.name} is not a feature store, or its zarr.json is damaged: {error}") from error
         self.attributes = cast(dict[str, Any], self.group.attrs.asdict())
         self.version = self.attributes.get("format_version", 0)
         if self.version not in range(1, FORMAT_VERSION + 1):
-            raise InputError(f"{url} has store format {self.version}, and this release reads 1 to {FORMAT_VERSION}.")
+            raise InputError(
+                f"{self.name} has store format {self.version}, and this release reads 1 to {FORMAT_VERSION}."
+            )
         self.source: str = self.attributes["source"]
         self.chunk: int = self.attributes["chunk"]  # rows in each
 
@@ -89,13 +108,16 @@ class Store:
 
     def check_serves(self, method: Method) -> None:
         """Refuse settings under which `describe` would give other features than these. Fewer scales will do."""
+        if "complete" in self.attributes:
+            with self.reading():
+                check_features(np.asarray(self._array("feature")[:]).tolist(), self.method, self.version, self.name)
         stored, wanted = _feature_settings(self.method), _feature_settings(method)
         if not set(method.layout.scales) <= set(self.method.layout.scales):
             stored["scales"], wanted["scales"] = self.method.layout.scales, method.layout.scales
         for key in stored:
             if stored[key] != wanted.get(key):
                 raise InputError(
-                    f"{self.url} was extracted with other settings: {key}={json.dumps(stored[key])}, "
+                    f"{self.name} was extracted with other settings: {key}={json.dumps(stored[key])}, "
                     f"not {json.dumps(wanted.get(key))}. Extract to a new store."
                 )
 
@@ -109,9 +131,9 @@ class Store:
         return "encoder" in self.attributes
 
     @property
-    def seen_by_encoder(self) -> list[str]:
-        """The `content` of the photos that the encoder was fitted on."""
-        return self.attributes["encoder"]["seen"]
+    def seen_by_encoder(self) -> Seen:
+        """Format 1 noted no names."""
+        return Seen(self.attributes["encoder"]["seen"], self.attributes["encoder"].get("names"))
 
     def with_encoder(self, method: Method) -> Method:
         """The method, equipped with the store's encoder if it has one."""
@@ -120,7 +142,7 @@ class Store:
         url = f"{self.url}/{EXTRAS}/encoder.safetensors"
         data = files.read(url) if files.exists(url) else b""
         if sha256(data).hexdigest() != self.attributes["encoder"]["sha256"]:
-            raise InputError(f"{url} is missing or damaged. Extract to a new store.")
+            raise InputError(f"{files.shown(url)} is missing or damaged. Extract to a new store.")
         header, arrays = unpack(data, url)
         return with_encoder(method, arrays, header["format_version"], url)
 
@@ -130,13 +152,11 @@ class Store:
         import xarray
 
         if not self.attributes.get("complete"):
-            raise InputError(f"{self.url} is unfinished. Run `cvi-batch extract` again to finish it.")
+            raise InputError(f"{self.name} is unfinished. Run `cvi-batch extract` again to finish it.")
         if self.missing_chunks():
             raise self._damaged("a missing chunk")
         with self.reading():
-            dataset = xarray.open_zarr(
-                self.url, consolidated=False, chunks=None, decode_cf=False, storage_options=self.storage_options
-            )
+            dataset = xarray.open_zarr(**self.place, consolidated=False, chunks=None, decode_cf=False)
             for name, variable in list(dataset.variables.items()):
                 if variable.dtype == np.dtypes.StringDType() and name != "thumbnail":
                     dataset[name] = variable.dims, variable.values.astype(object)
@@ -146,6 +166,20 @@ class Store:
     def photos(self) -> "xarray.Dataset":
         """Without the views."""
         return self.dataset.isel(image=slice(None, None, self.rows_per_photo))
+
+    @cached_property
+    def patients(self) -> list[Patient | None]:
+        """Of each photo. An older store may have one only in its `inputs`, under a heading that was not known then."""
+        pairs = zip(self.photos.inputs.values, self.photos.patient.values, strict=True)
+        return [patient_of(json.loads(inputs)) or patient_key(patient) for inputs, patient in pairs]
+
+    def thumbnails(self) -> Iterator[str]:
+        """Of each photo."""
+        rows = 1000 * self.chunk
+        for start in range(0, self.dataset.sizes["image"], rows):
+            with self.reading():
+                some = self.dataset.thumbnail[start : start + rows].values
+            yield from some[:: self.rows_per_photo]
 
     def thumbnail(self, row: int) -> str:
         with self.reading():
@@ -177,7 +211,7 @@ class Store:
         try:
             array = self.group[name]
         except (KeyError, ValueError) as error:
-            raise InputError(f"{self.url} has lost its '{name}' array. Extract to a new store.") from error
+            raise InputError(f"{self.name} has lost its '{name}' array. Extract to a new store.") from error
         assert isinstance(array, zarr.Array)
         return array.with_config({"write_empty_chunks": True})  # so that a missing chunk is a lost one
 
@@ -194,14 +228,15 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Zarr's errors for a wrong checksum, as ours."""
+        """Zarr's errors for a wrong checksum, as ours. It has no time limit unless it is given one."""
         try:
-            yield
+            with zarr.config.set({"async.timeout": files.LONGEST_WAIT}):
+                yield
         except (ValueError, RuntimeError) as error:
             raise self._damaged("a damaged chunk") from error
 
     def _damaged(self, what: str) -> InputError:
-        return InputError(f"{self.url} has {what}. Run `cvi-batch extract` again to mend it.")
+        return InputError(f"{self.name} has {what}. Run `cvi-batch extract` again to mend it.")
 
 
 def _feature_settings(method: Method) -> dict[str, Any]:

@@ -5,7 +5,7 @@ Zarr, and writes `status` last.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -14,7 +14,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from cvi_batch.clinical import Status
+from cvi_batch.clinical import Reason, Status
 from cvi_batch.errors import InputError
 from cvi_batch.learning.fitted import to_arrays
 from cvi_batch.limits import Limits
@@ -22,7 +22,11 @@ from cvi_batch.methods.abilities import view_count
 from cvi_batch.methods.base import Method
 from cvi_batch.methods.description import Layout
 from cvi_batch.storage import files, migrations
-from cvi_batch.storage.store import EXTRAS, FORMAT_VERSION, Store, is_store
+from cvi_batch.storage.owners import hand_over
+from cvi_batch.storage.seen import Seen
+from cvi_batch.storage.source_names import name_among
+from cvi_batch.storage.store import EXTRAS, FORMAT_VERSION, Store, is_store, zarr_place
+from cvi_batch.storage.systems import is_remote
 from cvi_batch.storage.tensors import pack
 from cvi_batch.storage.variables import EDGES, TEXT, TEXT_VARIABLES, StoreRow, numeric_variables
 
@@ -37,20 +41,23 @@ class StoredPhoto(NamedTuple):
     stamp: str
 
 
-def check_writable(url: str, method: Method, source: str, people: str) -> None:
-    """Refuse to mix sources or settings, or to write among other files."""
+def check_writable(url: str, method: Method, source: str, people: str) -> str:
+    """Refuse to mix sources or settings, or to write among other files. Returns what the store calls the source."""
     if not is_store(url):
         if any(name != EXTRAS and not files.is_draft(name) for name in files.names_in(url)):
-            raise InputError(f"{url} holds other files. Name a new or empty folder for the store.")
-        return
+            raise InputError(f"{files.shown(url)} holds other files. Name a new or empty folder for the store.")
+        return files.shown(source)
     store = Store(url)
-    if store.source != source:
-        raise InputError(f"{url} holds photos from {store.source}. Use a new store.")
+    if not name_among(source, {store.source}):
+        raise InputError(f"{store.name} holds photos from {store.source}. Use a new store.")
     store.check_serves(method)
     if store.attributes.get("people", "") != people:
-        raise InputError(f"{files.shown(url)} was extracted with other people, or with none. Use a new store.")
+        raise InputError(f"{store.name} was extracted with other people, or with none. Use a new store.")
     if method.layout != store.method.layout:
-        raise InputError(f"{url} was extracted with other scales, {store.method.layout.scales}. Use a new store.")
+        raise InputError(
+            f"{store.name} was extracted with other scales, {store.method.layout.scales}. Use a new store."
+        )
+    return store.source
 
 
 class StoreWriter(Store):
@@ -70,7 +77,7 @@ class StoreWriter(Store):
                 "people": people,
                 "chunk": rows_per_photo * photos_per_chunk,
             }
-            zarr.create_group(url, storage_options=files.options(url) or None, attributes=attributes)
+            zarr.create_group(**zarr_place(url), attributes=attributes)
         store = cls(url)
         if "complete" not in store.attributes:
             store._lay_out()
@@ -86,22 +93,23 @@ class StoreWriter(Store):
         self.group.require_group(EXTRAS)
         for name in dataset.variables:  # a run that was killed here has left some of them
             del self.group[str(name)]
-        dataset.to_zarr(self.url, mode="a", consolidated=False, storage_options=self.storage_options)
+            if is_remote(self.url):  # there Zarr makes no folder
+                files.make_folder(f"{self.url}/{name}")
+        dataset.to_zarr(**self.place, mode="a", consolidated=False)
         self._note(complete=False)
 
     def _note(self, **attributes: Any) -> None:
         self.attributes |= attributes
         self.group.attrs.update(attributes)
 
-    def keep_encoder(self, encoder: Any, seen: Sequence[str]) -> None:
-        """`seen` has the `content` of the photos that it was fitted on."""
+    def keep_encoder(self, encoder: Any, seen: Seen) -> None:
         data = pack({}, to_arrays(encoder))
         files.write(f"{self.url}/{EXTRAS}/encoder.safetensors", data)
-        self._note(encoder={"sha256": sha256(data).hexdigest(), "seen": list(seen)})
+        self._note(encoder={"sha256": sha256(data).hexdigest(), "seen": seen.contents, "names": seen.names})
 
     def finished_chunks(self, limits: Limits) -> dict[int, list[StoredPhoto]]:
         """The photos of each chunk that is whole, and has none that is worth trying again under these limits."""
-        rejections_stand = migrations.migrated_limits(self.attributes.get("limits")) == asdict(limits)
+        rejections_stand = migrations.migrated_limits(self.attributes.get("limits")) == limits.of_a_photo
         finished = {}
         for chunk in sorted(set(range(self.arrays["status"].cdata_shape[0])) - self.missing_chunks()):
             held = self._intact(chunk)
@@ -124,13 +132,18 @@ class StoreWriter(Store):
     def begin(self, method: Method, photos: int, stale: Iterable[int], limits: Limits) -> None:
         """Make room for the photos, and mark the `stale` chunks as not done."""
         self._note(complete=False, settings=method.model_dump(mode="json"))
-        for name, array in self.arrays.items():
-            files.remove_drafts(f"{self.url}/{name}")
+        self.remove_drafts()
+        for array in self.arrays.values():
             array.resize((photos * self.rows_per_photo, *array.shape[1:]))
         for chunk in stale:
             files.remove(f"{self.url}/status/c.{chunk}")
         # Only now, or a run that was killed just before would leave old rejections standing under the new limits.
-        self._note(limits=asdict(limits))
+        self._note(limits=limits.of_a_photo)
+
+    def remove_drafts(self) -> None:
+        """A killed command's half-written chunks hold whatever the chunk did."""
+        for folder in ("", f"/{EXTRAS}", *(f"/{name}" for name in self.arrays)):
+            files.remove_drafts(self.url + folder)
 
     def write(self, chunk: int, rows: Sequence[StoreRow]) -> None:
         self._write_numbers(self.span(chunk), rows)
@@ -151,24 +164,29 @@ class StoreWriter(Store):
             self.arrays[name][span] = np.array([str(getattr(row, name)) for row in rows], TEXT.dtype)
 
     def erase(self, photos: Iterable[int]) -> None:
-        """Blank the photos at these positions, and their views."""
-        identifying = "image", "patient"
-        others = [name for name in TEXT_VARIABLES if name not in ("status", *identifying)]
-        stamps = self.photos.stamp.values
-        for photo in photos:
+        """Blank the photos at these positions and their views, and any that an earlier try left half erased."""
+        first = "status", "reason"  # so that nothing trains on a half-erased row, and it can be found again
+        last = "image"
+        held = self.photos
+        is_blank = held.image.values == StoreRow.FORGOTTEN + held.stamp.values
+        half_erased = np.flatnonzero((held.reason.values == Reason.FORGOTTEN) & ~is_blank)
+        for photo in {*photos, *half_erased.tolist()}:
             span = slice(photo * self.rows_per_photo, (photo + 1) * self.rows_per_photo)
-            blanks = StoreRow.forgotten(stamps[photo], view_count(self.method))
-            self._write_text(span, blanks, ["status"])  # first, so that nothing trains on a half-erased row
+            blanks = StoreRow.forgotten(held.stamp.values[photo], view_count(self.method))
+            self._write_text(span, blanks, first)
             self._write_numbers(span, blanks)
-            self._write_text(span, blanks, others)
-            self._write_text(span, blanks, identifying)  # last, so that `forget` finds it again if it is cut short
+            self._write_text(span, blanks, [name for name in TEXT_VARIABLES if name not in (*first, last)])
+            self._write_text(span, blanks, [last])
         self.finish()
 
     def finish(self) -> None:
         self._note(complete=True)
-        if not files.is_remote(self.url):  # Zarr has no setting for the modes of its files
+        if not is_remote(self.url):  # Zarr has no setting for the modes or owners of its files
             for path in (Path(self.url), *Path(self.url).rglob("*")):
-                path.chmod(0o700 if path.is_dir() else 0o600)
+                with suppress(PermissionError):  # a killed command of root's left it, inside folders that are private
+                    if not path.is_symlink():
+                        hand_over(path, path)
+                        path.chmod(0o700 if path.is_dir() else 0o600)
 
 
 def _empty_dataset(layout: Layout, chunk: int) -> "xarray.Dataset":

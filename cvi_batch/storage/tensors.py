@@ -30,7 +30,7 @@ def unpack(data: bytes, name: str) -> tuple[dict[str, Any], Arrays]:
         header = json.loads(_metadata(data)[OUR_METADATA])
         version = header["format_version"]
         checksum = header.pop("checksum")
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+    except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{name} is not a cvi-batch model file, or is cut short.") from error
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{name} has model format {version}, and this release reads 1 to {FORMAT_VERSION}.")

@@ -1,7 +1,7 @@
 """What a feature store holds: its variables, their dimensions, and one row of them all."""
 
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,8 @@ def numeric_variables(layout: Layout) -> dict[str, Variable]:
 class StoreRow:
     """A photo or one of its views. Each field of text is a variable along `image`."""
 
+    FORGOTTEN: ClassVar[str] = "forgotten-"  # and its stamp, are all the name that a forgotten photo has
+
     image: str
     stamp: str = ""  # changes when the photo, its labels or its mask do
     label: str = ""
@@ -56,7 +58,7 @@ class StoreRow:
     @classmethod
     def forgotten(cls, stamp: str, views: int) -> list[Self]:
         """What stands in the place of a photo and its views."""
-        photo = cls(f"forgotten-{stamp}", stamp, reason=Reason.FORGOTTEN)
+        photo = cls(cls.FORGOTTEN + stamp, stamp, reason=Reason.FORGOTTEN)
         return [photo, *photo.blank_views(views)]
 
     def blank_views(self, count: int) -> list[Self]:

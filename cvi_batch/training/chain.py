@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ def extract_photos(photos: Bag) -> Bag:
 @dataclass(frozen=True, kw_only=True)
 class Extracting(Reading):
     source: str
-    store: str
+    store: str = field(repr=False)
     forgotten: Forgotten
 
 
@@ -41,9 +41,10 @@ class Described(NamedTuple):
 
 def describe(upload: Upload[Extracting]) -> Described:
     item, run = upload.item, upload.run
-    row = StoreRow(item.image, item.store_stamp(), item.label, item.patient, inputs=json.dumps(dict(item.columns)))
+    patient = dict(item.columns).get("patient", "")  # as it was typed
+    row = StoreRow(item.image, item.store_stamp(), item.label, patient, inputs=item.inputs or "{}")
     views = row.blank_views(view_count(run.method))
-    if run.forgotten.has_content(item.key(run.source), upload.sha256):
+    if run.forgotten.has_content(upload.sha256, item.image, item.key(run.source)):
         return Described(upload.element, StoreRow.forgotten(row.stamp, len(views)))
 
     row.sha256 = upload.sha256

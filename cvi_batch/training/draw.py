@@ -1,7 +1,6 @@
 """Write drawn legs as a labelled source, so that the product can be tried without data."""
 
 import io
-import logging
 from itertools import product
 
 import numpy as np
@@ -11,13 +10,15 @@ from cvi_batch.clinical import Concept
 from cvi_batch.errors import InputError
 from cvi_batch.imaging.canvas import HEIGHT, WIDTH
 from cvi_batch.imaging.grid import Grid, coverage
+from cvi_batch.redaction import logger
 from cvi_batch.sources.cvi_layout import SIZES
 from cvi_batch.storage import files
 from cvi_batch.synthetic.drawing import draw_leg
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
+@files.storage_errors()
 def draw(out: files.PathLike, *, per_band: int = 8, seed: int = 0) -> str:
     """Draw legs of each of the five bands, with patch labels, in the CVI data set's layout.
 
@@ -42,7 +43,7 @@ def draw(out: files.PathLike, *, per_band: int = 8, seed: int = 0) -> str:
     """
     url = files.url_of(out)
     if files.names_in(url) and not files.exists(f"{url}/DRAWN.txt"):
-        raise InputError(f"{url} holds other files. Drawn legs must not be mixed with real photos.")
+        raise InputError(f"{files.shown(url)} holds other files. Drawn legs must not be mixed with real photos.")
     files.write(f"{url}/DRAWN.txt", "These legs are drawn by code. They are not photos of patients.\n")
     for concept, number in product(Concept, range(per_band)):
         leg = draw_leg(concept.mark, seed * 100_000 + number)

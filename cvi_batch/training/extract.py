@@ -1,9 +1,9 @@
 """Photos -> patch features in a store."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cvi_batch.clinical import Reason, Status
@@ -14,8 +14,10 @@ from cvi_batch.limits import make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
 from cvi_batch.methods.abilities import encoder_plan, view_count
 from cvi_batch.methods.base import Method
-from cvi_batch.sources.entries import Listing, Source
+from cvi_batch.redaction import logger
+from cvi_batch.sources.entries import Listing, PassedOver, Source, in_words
 from cvi_batch.sources.exports import with_annotations
+from cvi_batch.sources.items import Item
 from cvi_batch.sources.labels import LabelColumns
 from cvi_batch.sources.listing import list_labelled
 from cvi_batch.sources.people import PeopleFolder
@@ -32,8 +34,9 @@ from cvi_batch.training.chain import Extracting, extract_photos
 from cvi_batch.training.chunks import stale_chunks
 from cvi_batch.training.encoders import borrowed_encoder, fitted_encoder
 from cvi_batch.training.raters import Agreement, overall_agreement
+from cvi_batch.waiting import deadline_of
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Extraction:
     processed: int  # read in this run
     by_status: dict[str, int]
     by_reason: dict[str, int]
+    by_label: dict[str, int]
     raters: Agreement | None  # how far they agree, where several labelled the same patches
     passed_over: dict[str, int]
     problems: list[str]
@@ -60,6 +64,8 @@ def extract(
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
     annotations: Sequence[files.PathLike] = (),
+    label_names: Mapping[str, str] | None = None,
+    site: str = "",
     people: files.PathLike | None = None,
     limits: Mapping[str, float] | None = None,
     backbone: files.PathLike | None = None,
@@ -81,9 +87,11 @@ def extract(
         A method's name, and any of its settings.
     annotations
         Patch labels: exports of Label Studio or COCO, or folders of PNG masks.
+    label_names
+        More names that those may use, each with its concept, or with `ignore`.
     people
         A folder of outlined photos of healthy people, who lend their clothes, streets and skin to training scenes.
-    limits, backbone, device, scheduler, workers
+    site, limits, backbone, device, scheduler, workers
         As for `score`.
 
     Returns
@@ -95,50 +103,60 @@ def extract(
     >>> cvi_batch.extract("drawn", "lrpm.zarr", method="lrpm", scheduler="sync").by_status
     {'described': 20}
     """
-    url = files.url_of(store)
+    url, chosen_limits = files.url_of(store), make_limits(limits)
     home = f"{url}/{EXTRAS}"
-    chosen = running_on(_method_for(url, method, settings), backbone, device)
-    lent = _people(people, chosen)
-    chosen = chosen.equipped(people=lent)
-    exports = files.urls_of(annotations)
-    not_photos = [url, *exports, *([lent.url] if lent else [])]
-    photos, listing = list_labelled(
-        Source(files.url_of(source), make_limits(limits), exclude=not_photos),
-        LabelColumns(chosen.labels, chosen.hierarchy),
-    )
-    items = with_annotations(listing.items, exports)
-    if not items:
-        raise InputError(" ".join([f"There are no photos in {photos.name}.", *listing.problems]))
-    who = lent.digest()
-    check_writable(url, chosen, photos.name, who)
-    chosen = ready_to_run(chosen, scheduler, workers)
-    borrowed = borrowed_encoder(chosen)
+    with deadline_of(chosen_limits) as deadline:
+        chosen = running_on(_method_for(url, method, settings), backbone, device)
+        lent = _people(people, chosen)
+        chosen = chosen.equipped(people=lent)
+        exports = files.urls_of(annotations)
+        not_photos = [url, *exports, *([lent.url] if lent else [])]
+        photos, listing = list_labelled(
+            Source(files.url_of(source), chosen_limits, not_photos, site.strip()),
+            LabelColumns(chosen.labels, chosen.hierarchy),
+        )
+        listing.items = with_annotations(listing.items, exports, label_names)
+        if not listing.items:
+            raise InputError(f"There are no photos in {photos.name}.", *listing.problems)
+        who = lent.digest()
+        name = check_writable(url, chosen, photos.url, who)
+        chosen = ready_to_run(chosen, scheduler, workers)
+        borrowed = borrowed_encoder(chosen)
+        log.info("Classes: %s.", in_words(_classes(listing.items)))
 
-    files.make_folder(url)
-    with locked(home) as check_still_held:
-        target = StoreWriter.for_writing(url, chosen, photos.name, who)
-        forgotten = Forgotten.at(home)
-        items = [item for item in items if not forgotten.has_listed(item.patient, [item.key(photos.name)])]
-        batches = stale_chunks(target, items, photos.limits)
-        with workers_for(chosen, photos.url, home, len(batches), scheduler, workers) as runner:
-            plan = encoder_plan(chosen)
-            if plan and not target.has_encoder:
-                encoder = borrowed or fitted_encoder(plan, runner, Reading(method=chosen, limits=photos.limits), items)
-                target.keep_encoder(encoder.fitted, encoder.seen)
-            run = Extracting(
-                method=target.with_encoder(chosen),
-                limits=photos.limits,
-                source=photos.name,
-                store=url,
-                forgotten=forgotten,
-            )
-            target.begin(chosen, len(items), [batch.number for batch in batches], photos.limits)
-            fan_out(runner, extract_photos, run, batches, "Extracting", run.blame)
-        check_still_held()
-        target.finish()
-        summary = _summed_up(target, listing, processed=sum(len(batch.items) for batch in batches))
+        files.make_folder(url)
+        with locked(home) as check_still_held:
+            target = StoreWriter.for_writing(url, chosen, name, who)
+            forgotten = Forgotten.at(home)
+            listing = listing.passing_over(partial(_is_forgotten, forgotten, name), PassedOver("forgotten"))
+            batches = stale_chunks(target, listing.items, chosen_limits)
+            with workers_for(chosen, photos.url, home, len(batches), scheduler, workers, deadline) as runner:
+                plan = encoder_plan(chosen)
+                if plan and not target.has_encoder:
+                    reading = Reading(method=chosen, limits=chosen_limits)
+                    target.keep_encoder(*(borrowed or fitted_encoder(plan, runner, reading, listing.items)))
+                run = Extracting(
+                    method=target.with_encoder(chosen),
+                    limits=chosen_limits,
+                    source=name,
+                    store=url,
+                    forgotten=Forgotten(forgotten.requests),
+                )
+                target.begin(chosen, len(listing.items), [batch.number for batch in batches], chosen_limits)
+                fan_out(runner, extract_photos, run, batches, "Extracting", run.blame)
+            check_still_held()
+            target.finish()
+            summary = _summed_up(target, listing, processed=sum(len(batch.items) for batch in batches))
     _log(summary)
     return summary
+
+
+def _classes(items: Sequence[Item]) -> dict[str, int]:
+    return dict(sorted(Counter(item.label or "unlabelled" for item in items).items()))
+
+
+def _is_forgotten(forgotten: Forgotten, source: str, item: Item) -> bool:
+    return forgotten.has_patient(dict(item.columns), source) or forgotten.has_any([item.key(source)])
 
 
 def _method_for(store: str, name: str, settings: Mapping[str, Any] | None) -> Method:
@@ -157,24 +175,26 @@ def _people(folder: files.PathLike | None, method: Method) -> PeopleFolder:
 
 
 def _summed_up(store: Store, listing: Listing, processed: int) -> Extraction:
-    photos = store.photos
+    photos, passed_over = store.photos, listing.passed_over_by_kind()
     return Extraction(
-        store.url,
+        store.name,
         photos.sizes["image"],
         processed,
         by_status=dict(Counter(photos.status.values)),
         by_reason=dict(Counter(reason for reason in photos.reason.values if reason)),
+        by_label=_classes(listing.items),
         raters=overall_agreement(photos.agreement.values),
-        passed_over=dict(listing.passed_over_by_kind()),
-        problems=listing.problems,
+        passed_over=dict(passed_over),
+        problems=listing.problems + listing.unaccounted(len(set(photos.image.values)), passed_over),
     )
 
 
 def _log(summary: Extraction) -> None:
     for problem in summary.problems:
         log.warning("%s", problem)
-    tally = ", ".join(f"{count} {name}" for name, count in (summary.by_status | summary.by_reason).items())
-    log.info("%s holds %d photos: %s.", files.shown(summary.store), summary.images, tally)
+    if summary.passed_over:
+        log.info("Passed over: %s.", in_words(summary.passed_over))
+    log.info("%s holds %d photos: %s.", summary.store, summary.images, in_words(summary.by_status | summary.by_reason))
     if summary.by_reason.get(Reason.NO_LEG, 0) > summary.images / 2:
         log.warning("Most show no leg. For other kinds of image, use another method, or deep-semantic with legs=false.")
     if raters := summary.raters:

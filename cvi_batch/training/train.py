@@ -1,17 +1,17 @@
 """A store -> a model file."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
 from cvi_batch.errors import InputError
 from cvi_batch.learning.threads import one_thread
+from cvi_batch.redaction import logger
 from cvi_batch.storage import files
 from cvi_batch.storage.model import Model, save_model
-from cvi_batch.storage.samples import prepare
+from cvi_batch.storage.samples import is_described, patients_among, prepare
 from cvi_batch.storage.store import Store
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @files.storage_errors()
@@ -46,15 +46,20 @@ def train(
     """
     url = files.url_of(out)
     if files.kind(url) == "directory":
-        raise InputError(f"{url} is a folder. Name a file for the model.")
-    method, samples = prepare(Store(files.url_of(store)), settings)
+        raise InputError(f"{files.shown(url)} is a folder. Name a file for the model.")
+    opened = Store(files.url_of(store))
+    method, every_row = prepare(opened, settings)
+    samples = every_row[is_described(opened)]
     photos = samples.photos()
     labelled = photos.labelled()
-    log.info("Training %s on %d labelled photos.", method.name, len(labelled))
+    patients = len(patients_among(opened, labelled).keys() - {None})
+    whose = f"of {patients} patients" if patients else "with no patients known"
+    log.info("Training %s on %d labelled photos, %s.", method.name, len(labelled), whose)
     with one_thread():
         fitted = method.fit(samples, seed)
     trained_on = {
         "images": len(labelled),
+        "patients": patients,
         "groups": len(set(labelled.groups)),
         "classes": {name: int((labelled.labels == k).sum()) for k, name in enumerate(samples.classes)},
         "unlabelled": len(photos) - len(labelled),
@@ -62,5 +67,5 @@ def train(
         "seed": seed,
     }
     model = save_model(Model(method, samples.classes, fitted, trained_on, dict(figures or {})), url)
-    log.info("Wrote the model %s to %s.", model.model_id, url)
+    log.info("Wrote the model %s to %s.", model.model_id, files.shown(url))
     return model

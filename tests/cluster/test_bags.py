@@ -8,7 +8,6 @@ import pytest
 from distributed import Client, Future, LocalCluster
 
 from cvi_batch import Unavailable
-from cvi_batch.cluster import cluster_runner
 from cvi_batch.cluster.bags import WINDOW, Parcel, batches_of, partitions
 from cvi_batch.cluster.cluster_runner import ClusterRunner
 from cvi_batch.cluster.fan_out import fan_out
@@ -16,7 +15,10 @@ from cvi_batch.cluster.runners import SyncRunner
 from cvi_batch.scoring.chain import score_photos
 from cvi_batch.sources.items import File, Item
 from cvi_batch.training.chain import extract_photos
-from tests.helpers import wait_until
+from cvi_batch.waiting import Deadline
+from tests.helpers import NO_HURRY, wait_until
+
+IMPATIENT = Deadline(hours=1, wait=1)
 
 
 def test_items_stream_through_the_steps_one_at_a_time():
@@ -24,7 +26,7 @@ def test_items_stream_through_the_steps_one_at_a_time():
         return lambda element: element.shared.append((name, element.item)) or element
 
     steps = []
-    fan_out(SyncRunner(), lambda bag: bag.map(step("read")).map(step("grade")), steps, batches_of("ab", 2), "")
+    fan_out(SyncRunner(NO_HURRY), lambda bag: bag.map(step("read")).map(step("grade")), steps, batches_of("ab", 2), "")
     assert steps == [("read", "a"), ("grade", "a"), ("read", "b"), ("grade", "b")]
 
 
@@ -53,41 +55,33 @@ def items_of(bag):
 def test_a_cluster_gets_the_batches_in_order_and_only_a_few_at_a_time(cluster):
     count, results, most_tasks = 5 * WINDOW, [], 0
     with Client(cluster, set_as_default=False) as client:
-        for _, outcome in ClusterRunner(client).run(items_of, None, batches_of(range(count), 1), alone=False):
+        for _, outcome in ClusterRunner(client, NO_HURRY).run(items_of, None, batches_of(range(count), 1), alone=False):
             results += outcome
             most_tasks = max(most_tasks, len(cluster.scheduler.tasks))
     assert results == list(range(count))
     assert most_tasks < 20
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(cluster_runner, "PATIENCE", 0.3)
-    monkeypatch.setattr(cluster_runner, "COUNT_EVERY", 0.1)
-
-
 @pytest.mark.parametrize(("lost", "cause"), [("workers", "no workers"), ("scheduler", "connection to the scheduler")])
-def test_a_run_ends_when_its_cluster_does(cluster, impatient, lost, cause):
+def test_a_run_ends_when_its_cluster_does(cluster, lost, cause):
     with Client(cluster.scheduler_address, set_as_default=False, timeout=1) as client:
         stop = (lambda: cluster.scale(0)) if lost == "workers" else cluster.close
         threading.Timer(0.3, stop).start()
         with pytest.raises(Unavailable, match=cause):
-            fan_out(ClusterRunner(client), items_of, None, batches_of(range(2000), 1), "")
+            fan_out(ClusterRunner(client, IMPATIENT), items_of, None, batches_of(range(2000), 1), "")
 
 
-def test_a_run_ends_when_its_last_worker_leaves_with_a_result_that_is_about_to_be_fetched(
-    cluster, impatient, monkeypatch
-):
+def test_a_run_ends_when_its_last_worker_leaves_with_a_result_that_is_about_to_be_fetched(cluster, monkeypatch):
     result = Future.result
 
-    def too_late(future):
+    def too_late(future, timeout):
         cluster.scale(0)
         wait_until(lambda: future.status != "finished")
-        return result(future, timeout=20)  # so that a fault fails this test, and does not hang it
+        return result(future, timeout)
 
     monkeypatch.setattr(Future, "result", too_late)
     with Client(cluster, set_as_default=False) as client:
         start = time.monotonic()
         with pytest.raises(Unavailable, match="no workers"):
-            fan_out(ClusterRunner(client), items_of, None, batches_of([1], 1), "")
+            fan_out(ClusterRunner(client, IMPATIENT), items_of, None, batches_of([1], 1), "")
         assert time.monotonic() - start < 20

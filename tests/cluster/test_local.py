@@ -10,12 +10,12 @@ import xarray
 
 import cvi_batch
 from cvi_batch.cluster.connect import connect
-from tests.helpers import QUICK, folder_of, grades, uploads
+from tests.helpers import NO_HURRY, QUICK, folder_of, grades, uploads
 
 
 @pytest.fixture(scope="module")
 def client():
-    with connect("local", 2, 2) as runner:
+    with connect("local", 2, 2, NO_HURRY) as runner:
         yield runner.client
 
 

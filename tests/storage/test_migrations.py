@@ -16,7 +16,7 @@ from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.threads import one_thread_for_a_photo
 from cvi_batch.methods import METHODS
-from cvi_batch.storage import parquet, results, store, tensors
+from cvi_batch.storage import parquet, results, store, tensors, upkeep
 from tests.helpers import ROOT, encode, folder_of, jpeg, leg, read_csv, scores
 from tests.released import make
 
@@ -133,9 +133,9 @@ def test_a_migration_that_was_cut_short_is_finished_by_the_next_run(tmp_path, mo
     rewrite = parquet.rewrite
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
         dying.setattr(parquet, "rewrite", lambda url, change: sys.exit(rewrite(url, change)))
-        folder.recover()
+        upkeep.recover(folder)
     assert folder.format_version() == 1
-    folder.recover()
+    upkeep.recover(folder)
     assert list(pd.read_parquet(folder.snapshot).urgency) == list(pd.read_parquet(f"{folder.url}/parts").urgency)
 
 

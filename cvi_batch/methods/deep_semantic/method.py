@@ -1,6 +1,5 @@
 """The half of `deep-semantic` that learns from labels: concepts for each patch, then a grade for the photo."""
 
-import logging
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,11 +26,12 @@ from cvi_batch.methods.deep_semantic.patch_concepts import ConceptModel, fit_con
 from cvi_batch.methods.deep_semantic.training_patches import TrainingPatches
 from cvi_batch.methods.description import Description
 from cvi_batch.methods.samples import Samples
+from cvi_batch.redaction import logger
 
 CAUTION = 0.5  # log odds given to severe, since missing it is the worse mistake
 TRUST_IN_VEINS = 0.7  # scales the log odds of moderate, which are too sure on photos from other cameras
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @dataclass(frozen=True)

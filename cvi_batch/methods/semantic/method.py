@@ -1,6 +1,5 @@
 """The settings of `semantic`, and its two levels: a concept for each patch, then a grade for the leg."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -26,12 +25,13 @@ from cvi_batch.methods.semantic.patch_features import FEATURES, average_patch, c
 from cvi_batch.methods.semantic.training_patches import MOST_PATCHES, training_patches
 from cvi_batch.methods.semantic.vocabulary import DEFAULT_WORDS, Vocabulary, fit_vocabulary
 from cvi_batch.methods.thresholds import UlcerThresholds, doubt
+from cvi_batch.redaction import logger
 
 REGIONS = ("whole", "upper", "lower")
 POSITION_Y = FEATURES.index("position_y")
 PatchModels = dict[int, FittedClassifier | Vocabulary]  # by scale
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @dataclass(frozen=True)
