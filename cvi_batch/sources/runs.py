@@ -21,7 +21,7 @@ def from_coco_runs(counts: Sequence[float] | str, size: tuple[int, int]) -> np.n
     # pycocotools refuses runs that are too long. With too few, it leaves the rest of the picture unset.
     if isinstance(counts, str) and mask.encode(inside)["counts"] != runs["counts"]:
         raise ValueError("its runs do not cover it")
-    return inside > 0
+    return inside.view(bool)
 
 
 def from_label_studio_runs(data: Sequence[float] | str, size: tuple[int, int]) -> np.ndarray:
@@ -40,11 +40,13 @@ def from_label_studio_runs(data: Sequence[float] | str, size: tuple[int, int]) -
     width, height = size
     if total != 4 * width * height:
         raise ValueError(f"its runs cover {total // 4} pixels")
-    values = np.zeros(total, np.uint8)
+    inside = np.zeros(width * height, bool)
     filled = 0
     while filled < total:
         is_repeated = take(1)
         length = take(bits_of_a_length[take(2)]) + 1
-        values[filled : filled + length] = [take(bits_of_a_value) for _ in range(1 if is_repeated else length)]
+        values = [take(bits_of_a_value) > 127 for _ in range(1 if is_repeated else length)]
+        first_alpha = 3 - filled % 4
+        inside[filled // 4 : (filled + length) // 4] = values if is_repeated else values[first_alpha::4]
         filled += length
-    return values[3::4].reshape(height, width) > 127
+    return inside.reshape(height, width)

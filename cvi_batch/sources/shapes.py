@@ -1,115 +1,65 @@
-"""The shapes in COCO's and Label Studio's JSON, as regions. A label that names no concept is added to `problems`."""
+"""What the readers of annotation tools' exports share: what they give, and the geometry of shapes."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
-from urllib.parse import unquote
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
-from cvi_batch.clinical import UNMARKED, Concept
-from cvi_batch.sources.annotations import Region, Regions
+from cvi_batch.sources.annotations import MOST_PIXELS, Region
+from cvi_batch.sources.items import Rater
 
-Json = dict[str, Any]
 Size = tuple[int, int]
-# What a label's name may contain.
-WORDS = {
-    Concept.NORMAL: r"\bnormal|healthy",
-    Concept.RETICULAR: "reticular|telangiect|spider",
-    Concept.VARICOSE: "varic",
-    Concept.PIGMENTATION: "pigment|edema",
-    Concept.ULCER: "ulcer",
-}
-NOT_FINDINGS = ("background", "leg", "unlabelled", "unlabeled")
+T = TypeVar("T")
+Many = Annotated[list[T], Field(fail_fast=True)]  # a million wrong entries are one error
+FARTHEST = 10  # that a corner may lie from its picture, in the picture's sides
 
 
-def _mark_named(name: str, problems: list[str]) -> int:
-    name = name.strip().casefold().replace("_", " ")
-    if name in NOT_FINDINGS:
-        return UNMARKED
-    marks = [concept.mark for concept, words in WORDS.items() if re.search(words, name) or name == str(concept.mark)]
-    is_negated = re.match(r"no[nt]?\b", name)
-    if len(marks) != 1 or is_negated:
-        problems.append(f"the label '{name}' is not normal, reticular, varicose, pigmentation or ulcer")
-        return UNMARKED
-    return marks[0]
+class Record(BaseModel):
+    """A part of an export. Ids are text, since tools write them both ways."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-def _polygon(mark: int, points: Any, size: Size) -> Region:
+@dataclass
+class Submission:
+    """What one annotator saved in one go. Of those that share a `subject`, only the latest counts."""
+
+    subject: Hashable
+    saved: tuple[float, ...] = ()  # greater is later
+    annotator: str = ""  # if the export tells them apart
+    drawn: dict[str, Rater] = field(default_factory=dict)  # by the photo's path, as the export has it
+    problems: list[str] = field(default_factory=list)
+
+
+class Unusable(Exception):
+    """A shape that cannot be placed. The message goes on from "a shape on a.jpg"."""
+
+
+def checked_size(width: int | None, height: int | None) -> Size:
+    if not width or not height or min(width, height) < 0:
+        raise Unusable("has no picture size")
+    if width * height > MOST_PIXELS:
+        raise Unusable(f"is on a picture of {width} x {height} px. The limit is {MOST_PIXELS:,.0f} pixels")
+    return width, height
+
+
+def polygon(mark: int, points: Any, size: Size) -> Region:
+    """`points` are x and y in pixels, in pairs or in turn."""
+    if np.size(points) < 6 or np.size(points) % 2:
+        raise Unusable("is not an outline of three or more corners")
     shares = np.reshape(points, (-1, 2)) / size
+    is_beside = (shares.max(0) < 0).any() or (shares.min(0) > 1).any()
+    if is_beside or not (np.abs(shares) < FARTHEST).all():
+        raise Unusable("lies outside the picture")
     return Region(mark, "polygon", tuple(shares.ravel().tolist()))
 
 
-def _turned(points: Any, degrees: float) -> np.ndarray:
+def turned(points: Any, degrees: float) -> np.ndarray:
     cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return np.asarray(points) @ [[cosine, sine], [-sine, cosine]]
 
 
 UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
-UNIT_CIRCLE = np.array([_turned([1, 0], degrees) for degrees in range(0, 360, 10)])
-
-
-def read_coco(export: Json, problems: list[str]) -> Iterator[tuple[str, Regions]]:
-    categories = {category["id"]: category["name"] for category in export["categories"]}
-    images = {image["id"]: image for image in export["images"]}
-    shapes_of: dict[Any, list[Json]] = defaultdict(list)
-    for shape in export["annotations"]:
-        shapes_of[shape["image_id"]].append(shape)
-    for image_id, shapes in shapes_of.items():
-        image = images[image_id]
-        size = image["width"], image["height"]
-        regions = []
-        for shape in shapes:
-            if mark := _mark_named(categories[shape["category_id"]], problems):
-                regions += _coco_regions(mark, shape, size)
-        yield image["file_name"], Regions(size, tuple(regions))
-
-
-def _coco_regions(mark: int, shape: Json, size: Size) -> list[Region]:
-    outline = shape.get("segmentation")
-    if isinstance(outline, dict):
-        counts = outline["counts"]
-        return [Region(mark, "coco runs", counts if isinstance(counts, str) else tuple(counts))]
-    if outline:
-        return [_polygon(mark, polygon, size) for polygon in outline]
-    corner, sides = np.reshape(shape["bbox"], (2, 2))
-    box = _turned((UNIT_SQUARE - 0.5) * sides, shape.get("attributes", {}).get("rotation", 0))  # CVAT turns its middle
-    return [_polygon(mark, corner + sides / 2 + box, size)]
-
-
-def read_label_studio(tasks: list[Json], problems: list[str]) -> Iterator[tuple[str, Regions]]:
-    """Once for each annotator of each task."""
-    for task in tasks:
-        url = task["data"].get("image") or next(iter(task["data"].values()))
-        name = unquote(url).replace("?d=", "/").split("?")[0]  # a local file is served as /data/local-files/?d=PATH
-        for annotation in task["annotations"]:
-            if not annotation.get("was_cancelled") and (regions := _annotators_regions(annotation, problems)):
-                yield name, regions
-
-
-def _annotators_regions(annotation: Json, problems: list[str]) -> Regions | None:
-    regions = []
-    for result in annotation["result"]:
-        value = result.get("value", {})
-        # Each tool has its own key: polygonlabels, brushlabels and so on.
-        labels: list[str] = next((names for key, names in value.items() if key.endswith("labels")), [])
-        if mark := max((_mark_named(label, problems) for label in labels), default=UNMARKED):
-            size = result["original_width"], result["original_height"]
-            regions.append(_label_studio_region(mark, value, size))
-    return Regions(size, tuple(regions)) if regions else None
-
-
-def _label_studio_region(mark: int, value: Json, size: Size) -> Region:
-    """Places are in per cent of the sides. A box turns about its first corner, an ellipse about its middle."""
-    if "rle" in value:
-        return Region(mark, "label studio runs", tuple(value["rle"]))
-    per_cent = np.array(size) / 100
-    if "points" in value:
-        return _polygon(mark, value["points"] * per_cent, size)
-    if "radiusX" in value:
-        shape = UNIT_CIRCLE * (value["radiusX"], value["radiusY"])
-    else:
-        shape = UNIT_SQUARE * (value["width"], value["height"])
-    pivot = (value["x"], value["y"]) * per_cent
-    return _polygon(mark, pivot + _turned(shape * per_cent, value.get("rotation", 0)), size)
+UNIT_CIRCLE = np.array([turned([1, 0], degrees) for degrees in range(0, 360, 10)])
