@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import numpy as np
@@ -95,8 +95,10 @@ class Annotation(Record):
 
     @property
     def saved(self) -> tuple[float, float]:
+        """Its time, and then its number."""
         time = self.updated_at or self.created_at
-        return time.timestamp() if time else 0, self.id if isinstance(self.id, int) else 0
+        seconds = time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else 0
+        return seconds, self.id if isinstance(self.id, int) else 0
 
 
 class Task(Record):

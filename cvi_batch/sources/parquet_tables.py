@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from cvi_batch.sources.cells import MOST_BYTES, MOST_CELLS, BadTable, Rows, Table, cell_text, check_limit
 
 BATCH_ROWS = 10_000
+MEASURED_ROWS = 1_000_000  # at a time. Each batch copies its dictionary, so small ones are slow
 MOST_ROWS = 20_000_000
 
 
@@ -34,28 +35,35 @@ def parquet_table(data: bytes) -> Table:
 def _damage() -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise BadTable(f"it is damaged, encrypted or cut short ({error})") from error
 
 
 def _check_size(data: bytes) -> None:
-    about = pq.read_metadata(io.BytesIO(data))
+    file = pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True)
+    about = file.metadata
     groups = [about.row_group(number) for number in range(about.num_row_groups)]
-    chunks = [group.column(number) for group in groups for number in range(about.num_columns)]
     check_limit(about.num_rows, MOST_ROWS, "rows")
-    check_limit(sum(chunk.num_values for chunk in chunks), MOST_CELLS, "cells")
-    check_limit(sum(chunk.total_uncompressed_size for chunk in chunks), MOST_BYTES, "bytes once unpacked")
+    check_limit(about.num_rows * about.num_columns, MOST_CELLS, "cells")
+    check_limit(sum(group.total_byte_size for group in groups), MOST_BYTES, "bytes once unpacked")
 
-    # A text that is repeated is stored once, so those sizes leave its repeats out.
-    columns = [column.path for column in about.schema]
-    file = pq.ParquetFile(io.BytesIO(data), read_dictionary=columns, page_checksum_verification=True)
-    rows = unpacked = 0
-    for batch in file.iter_batches(BATCH_ROWS * 10):
-        rows += len(batch)
-        unpacked += sum(map(_bytes_of_text, batch.columns))
-        check_limit(unpacked, MOST_BYTES, "bytes once unpacked")
+    # This keeps nothing, and raises on damage. `group.column` would end the process on some, so it comes second.
+    rows = file.scan_contents()
     if rows != about.num_rows:
         raise ValueError(f"{rows:,} of its {about.num_rows:,} rows are there")
+    chunks = [group.column(number) for group in groups for number in range(about.num_columns)]
+    check_limit(sum(chunk.num_values for chunk in chunks), MOST_CELLS, "cells")  # a cell may hold a list
+    _check_repeated_text(data, chunks)
+
+
+def _check_repeated_text(data: bytes, chunks: list[pq.ColumnChunkMetaData]) -> None:
+    """A text is stored once, in a dictionary, however many cells have it."""
+    unmeasurable = {chunk.path_in_schema for chunk in chunks if any("DELTA" in name for name in chunk.encodings)}
+    columns = {chunk.path_in_schema for chunk in chunks} - unmeasurable  # Arrow cannot read those as dictionaries
+    unpacked = 0
+    for batch in pq.ParquetFile(io.BytesIO(data), read_dictionary=columns).iter_batches(MEASURED_ROWS):
+        unpacked += sum(map(_bytes_of_text, batch.columns))
+        check_limit(unpacked, MOST_BYTES, "bytes once unpacked")
 
 
 def _bytes_of_text(values: pa.Array) -> int:

@@ -105,7 +105,11 @@ def _check_signature(data: bytes, suffix: str) -> None:
         if data.startswith(start):
             if suffix == right_suffix:
                 return
-            advice = f"If it is a table, end its name in .{right_suffix}" if right_suffix else "Save it as a plain .xlsx or .csv"
+            advice = (
+                f"If it is a table, end its name in .{right_suffix}"
+                if right_suffix
+                else "Save it as a plain .xlsx or .csv"
+            )
             raise BadTable(f"it is {what}. {advice}")
     if suffix in ("xlsx", "parquet"):
         raise BadTable(f"it is not in that format, and starts {data[:20]!r}" if data else "it is empty")
@@ -200,8 +204,12 @@ def _json_records(text: str) -> Iterator[tuple[int, dict[str, Any] | None]]:
             continue
         try:
             record = _JSON.decode(line)
+            if "\\ud" in line.lower():  # half of a surrogate pair is no text, and could not be stored
+                json.dumps(record, ensure_ascii=False).encode()
         except RecursionError as error:
             raise BadTable(f"row {number} is nested too deeply") from error
+        except UnicodeEncodeError as error:
+            raise BadTable(f"row {number} has a \\u escape that is no character") from error
         except ValueError:
             record = None
         yield number, record if isinstance(record, dict) else None

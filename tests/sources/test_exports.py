@@ -407,6 +407,7 @@ MONDAY, TUESDAY = "2025-03-03T09:00:00.5Z", "2025-03-04T09:00:00Z"
     [
         [annotation(box(), updated_at=TUESDAY, id=1), annotation(box("Normal"), updated_at=MONDAY, id=2)],
         [annotation(box(), id=10), annotation(box("Normal"), id=9)],
+        [annotation(box(), created_at=MONDAY), annotation(box("Normal"), created_at="0001-01-01T00:00:00")],
         [annotation(box("mole"), by={"id": 1, "email": "a@clinic.test"}), annotation(box())],
         [annotation(box()), annotation(box("Normal"), was_cancelled=True)],
     ],

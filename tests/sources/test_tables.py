@@ -197,6 +197,7 @@ REFUSED = {
     ),
     "over 1,000 columns": ("csv", lambda: ",".join(COLUMNS)),
     "1,000 columns": ("jsonl", lambda: "\n".join(json.dumps({name: 1}) for name in COLUMNS)),
+    "row 1 has a .u escape": ("jsonl", lambda: json.dumps({"path": "\ud800"})),
     "16,384 cells in its header": ("csv", lambda: "path" + "," * 20_000),
     "a line of over 1,000,000 bytes": ("csv", lambda: "path\n" + "," * 2_000_000),
     "Row 2 has too long a cell": ("csv", lambda: "path\n" + "a" * 200_000),
@@ -224,6 +225,18 @@ def test_a_table_with_no_header_has_its_own_error(read, name, data):
 def test_parquet_keeps_columns_that_share_a_name_and_text_that_is_not_marked(read):
     table = pa.Table.from_arrays([pa.array([b"a.jpg"]), pa.array([1]), pa.array([["x"]])], ["path", "n", "n"])
     assert read(parquet(table), "m.parquet") == [["path", "n", "n"], ["a.jpg", "1", '["x"]']]
+
+
+def test_parquet_in_delta_encoding_is_read(read):
+    assert read(parquet(use_dictionary=False, column_encoding={"path": "DELTA_BYTE_ARRAY"}), "m.parquet") == ROWS
+
+
+def test_no_damage_to_parquets_footer_ends_the_process(read):
+    whole = parquet(store_schema=False)
+    footer = int.from_bytes(whole[-8:-4], "little") + 8
+    for place in range(len(whole) - footer, len(whole)):
+        with suppress(InputError):
+            read(whole[:place] + b"\0" + whole[place + 1 :], "m.parquet")
 
 
 WHOLE = {"m.xlsx": workbook(), "m.parquet": parquet()}
