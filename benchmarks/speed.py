@@ -36,6 +36,7 @@ from cvi_batch.imaging.thumbnail import reduced, thumbnail
 from cvi_batch.methods import METHODS
 from cvi_batch.report.overlay import overlay
 from cvi_batch.storage import files
+from cvi_batch.storage.systems import locate
 from cvi_batch.storage.model import load_model
 from cvi_batch.storage.parquet import write_tables
 from cvi_batch.storage.results import Results
@@ -100,7 +101,7 @@ def s3():
         try:
             while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", port)):
                 time.sleep(0.05)
-            files.locate("s3://photos")[0].mkdir("photos")
+            locate("s3://photos")[0].mkdir("photos")
             yield "s3://photos/in"
         finally:
             server.kill()

@@ -23,6 +23,8 @@ PLACE_ON_THE_BODY = re.compile(
     r"((left|right|lower|upper|medial|lateral|anterior|posterior|[lr])\b[ _-]*)*"
     r"(leg|ankle|calf|shin|foot|heel|toes?|knee|thigh|malleolus|gaiter( area)?)?"
 )
+# A failed look-up, or a long number that has lost its last digits. Either would make one patient of many.
+SPOILT_ID = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|\d[.,]\d+E\+\d\d")
 Record = dict[str, str]  # a row, by column
 
 

@@ -99,7 +99,8 @@ class Enclosed:
             if first is not row and patient_of(first.record) != patient_of(record):
                 yield Problem(f"{first.manifest.name} and {manifest.name} give {image} to different patients.")
             self.masks.update(self._within(folder, mask) for mask in manifest.masks_in(record))
-        yield from (Held(manifest.comments), *[PassedOver("comment")] * manifest.comments)
+        yield Held(manifest.comments)
+        yield from [PassedOver("comment")] * manifest.comments
 
     def _is_the_sources_own(self, folder: str) -> bool:
         return not folder and not self.is_archive

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 
 from cvi_batch.errors import InputError, problems_in
 from cvi_batch.patients import patient_heading, site_heading
@@ -42,25 +42,31 @@ class Manifest:
         self.labels = labels
         self.table = read_table(file, name, columns.is_header)
         _, header = next(iter(self.table()))
+        self.header = list(map(columns.clean, header))
         self.names, problems = columns.column_names(header, labels or LabelColumns())
         if problems:
             raise problems_in(name, [f"header: {problem}" for problem in problems])
+        self.patient, self.site = patient_heading(tuple(self.names)), site_heading(tuple(self.names))
         self.annotations = list(filter(columns.is_annotation, self.names))
         self.path_columns = {"path", "mask", *self.annotations}
-        self.rows = 0  # that are not blank
-        self.comments = 0  # of those
+        self.rows = self.comments = 0  # once it is checked: the rows that are not blank, and the comments among them
 
     def check(self, image_of: Callable[[Record], str]) -> None:
         problems: Problems = []
         first_row_of: dict[str, int] = {}
         rows_with_label: dict[str, list[int]] = defaultdict(list)
-        site = site_heading(tuple(self.names)) if patient_heading(tuple(self.names)) else ""
-        for number, record in self._records(problems):
+        for number, cells in self._rows():
+            self.rows += 1
+            record = self._record(cells)
+            if record is None:
+                self.comments += 1
+                continue
+            if fault := self._fault_in(cells, record):
+                problems.append((number, fault))
+                continue
             earlier = first_row_of.setdefault(image_of(record), number)
             if earlier != number:
                 problems.append((number, f"'{image_of(record)}' is already in row {earlier}"))
-            if site and columns.is_on_the_body(record[site]):
-                problems.append((number, f"'{site}' names a clinic, not '{record[site]}'. Call that column body_site"))
             if self.labels:
                 problems += [(number, problem) for problem in self._training_problems(record, self.labels)]
                 rows_with_label[label_in(record, LabelColumns())].append(number)
@@ -81,12 +87,12 @@ class Manifest:
         return [record[name] for name in ("mask", *self.annotations) if record.get(name)]
 
     def records(self) -> Iterator[Record]:
-        return (record for _, record in self._records([]))
+        return filter(None, (self._record(cells) for _, cells in self._rows()))
 
     def item(self, record: Record, image: str, file: File) -> Item:
         kept = {name: carried(cell, is_path=name in self.path_columns) for name, cell in record.items()}
-        if heading := patient_heading(tuple(kept)):
-            kept["patient"] = kept[heading]
+        if self.patient:
+            kept["patient"] = kept[self.patient]
         painted = [record[name] for name in self.annotations if record[name]] if self.labels else []
         return Item(
             image,
@@ -97,25 +103,28 @@ class Manifest:
             columns=tuple(kept.items()),
         )
 
-    def _records(self, problems: Problems) -> Iterator[tuple[int, Record]]:
-        cleaned = ((number, [columns.clean(cell) for cell in cells]) for number, cells in self.table())
-        rows = ((number, cells) for number, cells in cleaned if any(cells))
-        _, header = next(rows)
-        self.rows = self.comments = 0
-        for number, cells in rows:
-            self.rows += 1
-            padded = cells + [""] * len(self.names)
-            record = {name: cell for name, cell in zip(self.names, padded, strict=False) if name}
-            if cells == header or self._is_comment(cells, record["path"]):
-                self.comments += 1
-            elif any(cells[len(self.names) :]):
-                problems.append((number, f"it has {len(cells)} cells, and the header has {len(self.names)}"))
-            elif not record["path"]:
-                problems.append((number, "the path is empty"))
-            elif WINDOWS_DRIVE.match(record["path"]) and os.name != "nt":
-                problems.append((number, f"'{record['path']}' is on a Windows drive. Make it relative to the manifest"))
-            else:
-                yield number, record
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Those below the header that are not blank."""
+        cleaned = ((number, list(map(columns.clean, cells))) for number, cells in islice(self.table(), 1, None))
+        return ((number, cells) for number, cells in cleaned if any(cells))
+
+    def _record(self, cells: list[str]) -> Record | None:
+        """None for a comment, or the header again."""
+        record = {name: cell for name, cell in zip_longest(self.names, cells, fillvalue="") if name}
+        return None if cells == self.header or self._is_comment(cells, record["path"]) else record
+
+    def _fault_in(self, cells: list[str], record: Record) -> str | None:
+        if any(cells[len(self.names) :]):
+            return f"it has {len(cells)} cells, and the header has {len(self.names)}"
+        if not record["path"]:
+            return "the path is empty"
+        if WINDOWS_DRIVE.match(record["path"]) and os.name != "nt":
+            return f"'{record['path']}' is on a Windows drive. Make it relative to the manifest"
+        if self.patient and columns.SPOILT_ID.fullmatch(record[self.patient]):
+            return f"the patient '{record[self.patient]}' is what a spreadsheet has made of an id. Save ids as text"
+        if self.patient and self.site and columns.is_on_the_body(record[self.site]):
+            return f"'{self.site}' names a clinic, and not '{record[self.site]}'. Call that column body_site"
+        return None
 
     def _is_comment(self, cells: list[str], path: str) -> bool:
         """It starts with "#", has not the shape of a row, and names no photo. Patient "# 12" is no comment."""

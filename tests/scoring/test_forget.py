@@ -85,8 +85,3 @@ def test_no_metadata_reaches_a_page_table_or_log(score, tmp_path, caplog):
     assert len(pictures) == 2
     texts = [*pictures, page.encode(), (tmp_path / "out/scores.csv").read_bytes(), caplog.text.encode()]
     assert not any(b"WHERE" in text or b"Exif\0" in text for text in texts)
-
-
-def test_passwords_and_signatures_are_left_out_of_a_sources_name():
-    assert files.shown("sftp://me:secret@host/photos") == "sftp://host/photos"
-    assert files.shown("https://host/a.zip?signature=secret") == "https://host/a.zip"

@@ -30,7 +30,9 @@ def read(tmp_path):
     def read(data, name="m.csv", **columns):
         source = Source(str(folder_of(tmp_path, {name: data}) / name))
         items = list_labelled(source, LabelColumns(**columns))[1].items
-        return [[item.image, item.file.url.removeprefix(f"{tmp_path}/"), item.label, item.patient] for item in items]
+        paths = [item.file.url.removeprefix(f"{tmp_path}/") for item in items]
+        patients = [dict(item.columns).get("patient", "") for item in items]
+        return [[item.image, path, item.label, who] for item, path, who in zip(items, paths, patients, strict=True)]
 
     return read
 
