@@ -36,10 +36,10 @@ from cvi_batch.imaging.thumbnail import reduced, thumbnail
 from cvi_batch.methods import METHODS
 from cvi_batch.report.overlay import overlay
 from cvi_batch.storage import files
-from cvi_batch.storage.systems import locate
 from cvi_batch.storage.model import load_model
 from cvi_batch.storage.parquet import write_tables
 from cvi_batch.storage.results import Results
+from cvi_batch.storage.systems import locate
 from cvi_batch.synthetic.drawing import draw_leg
 
 SEED = 31

@@ -1,13 +1,15 @@
+import json
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cvi_batch
 from cvi_batch.features.weights import load_backbone
-from tests.helpers import QUICK, need
+from tests.helpers import QUICK, cli, need
 
 # The same examples on every run and every machine, and few enough to be quick.
 settings.register_profile(
@@ -63,3 +65,17 @@ def model(store, tmp_path_factory):
 def score(model):
     """`cvi_batch.score` with the drawn legs' model, on the synchronous scheduler."""
     return lambda *paths, **options: cvi_batch.score(*paths, **{"model": model, "scheduler": "sync"} | options)
+
+
+@pytest.fixture
+def night(model, tmp_path):
+    """The command `score`, into `night.out`. It gives `run.json`, with the exit code and the log."""
+
+    def night(source, *options):
+        done = cli("score", source, "--out", night.out, "--model", model, "--scheduler", "sync", *options)
+        summary = night.out / "run.json"
+        run = json.loads(summary.read_text()) if summary.exists() else {}
+        return SimpleNamespace(**run, exit_code=done.exit_code, log=done.stderr)
+
+    night.out = tmp_path / "out"
+    return night

@@ -2,7 +2,10 @@ import csv
 import io
 import logging
 import os
+import re
 import socket
+import subprocess
+import sys
 import tarfile
 import time
 import warnings
@@ -11,7 +14,9 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import zarr
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -29,6 +34,12 @@ def need(present, what):
     """Skip on a bare machine. In CI, where everything is installed, a skip would hide a fault."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def command(*arguments, **options):
+    """The installed command, in a process of its own."""
+    installed = Path(sys.executable).with_name("cvi-batch")
+    return subprocess.run([installed, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
 
 
 def cli(*arguments):
@@ -106,6 +117,23 @@ def tarred(files, compression=""):
             info.size = len(data)
             archive.addfile(info, io.BytesIO(data))
     return file.getvalue()
+
+
+def everything_in(folder):
+    """All the text in every file, with Parquet and Zarr unpacked, and without pictures, in which any word can occur."""
+    texts = []
+    for path in Path(folder).rglob("*"):
+        if path.suffix == ".parquet":
+            texts.append(str(pd.read_parquet(path).drop(columns=["photo", "overlay"], errors="ignore").to_dict()))
+        elif path.name == "zarr.json" and "string" in path.read_text() and path.parent.name != "thumbnail":
+            texts.append(str(zarr.open_array(path.parent)[:].tolist()))
+        elif path.is_file() and not path.name.startswith("c."):
+            texts.append(re.sub(r'base64,[^"]+', "", path.read_bytes().decode(errors="replace")))
+    return "\n".join(texts)
+
+
+def labels(out):
+    return {image: row["label"] for image, row in scores(out).items()}
 
 
 def states(out):

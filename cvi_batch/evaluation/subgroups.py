@@ -22,7 +22,7 @@ IDENTIFYING = re.compile(
 
 def by_column(tests: Tests, inputs: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
     """`inputs` and `groups` have the manifest's row and the group of each row of the store."""
-    records = {row: json.loads(inputs[row]) for row in sorted(set(tests.rows.tolist()))}
+    records = {row: json.loads(inputs[row]) for row in tests.took_part.tolist()}
     found = {}
     for column in dict.fromkeys(name for record in records.values() for name in record):
         if IDENTIFYING.fullmatch(plain_heading(column)) or patient_heading((column,)):

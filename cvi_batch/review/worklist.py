@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvi_batch.clinical import Urgency
+from cvi_batch.patients import site_heading
 from cvi_batch.storage.results import Row
 
 # The page's groups, in order. A row's rank is the place of its urgency here.
@@ -42,6 +43,10 @@ class Entry:
     @property
     def inputs(self) -> dict[str, Any]:
         return json.loads(self.row["inputs"] or "{}")
+
+    @property
+    def site(self) -> str:
+        return self.inputs.get(site_heading(tuple(self.inputs)), "")
 
 
 @dataclass(frozen=True)

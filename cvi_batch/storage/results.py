@@ -91,14 +91,11 @@ class Results:
             return files.read_json(f"{self.url}/run.json")
         return {}
 
-    def runs_so_far(self) -> int:
-        """Of those that read a photo."""
-        last_part = max([self.header().last_part or "0", *self.parts()])
-        return int(last_part.split("-")[0])
-
     def new_run_id(self) -> str:
         """Runs are numbered, so that which row is newest does not depend on anyone's clock."""
-        return f"{self.runs_so_far() + 1:06d}-{datetime.now(UTC):{RUN_TIME}}"
+        last_part = max([self.header().last_part or "0", *self.parts()])
+        last_number = int(last_part.split("-")[0])
+        return f"{last_number + 1:06d}-{datetime.now(UTC):{RUN_TIME}}"
 
     def sources(self) -> set[str]:
         """The names of those that have a current row."""

@@ -55,7 +55,7 @@ def _by_its_root(url: str) -> tuple[Any, str]:
     if runs_past_the_host or re.search(r"[?#\[\]]", login):  # the library's error would quote part of it
         raise InputError(f"{without_secrets(url)} cannot be opened: a password in a URL cannot hold / ? # [ or ].")
     system, root = _opened(f"{scheme}://{host}{slash}")
-    if login and login in root:
+    if ":" in login and f"{login}@" in root:
         raise InputError(f"{without_secrets(url)} cannot be opened: {scheme} takes no login in its URL.")
     separator = "/" if root and names and not root.endswith("/") else ""
     return system, root + separator + names

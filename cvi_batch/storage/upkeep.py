@@ -1,5 +1,6 @@
 """What is done to a folder of scores before it is written to: clearing up, checking its parts, and migrating it."""
 
+from bisect import bisect
 from contextlib import suppress
 
 import pyarrow.compute as pc
@@ -23,12 +24,20 @@ def recover(results: Results, every_part: bool = False) -> list[str]:
     last_part = results.header().last_part
     old_parts = [name for name in results.parts() if name <= last_part]
     if is_current and not every_part and len(old_parts) > CHECKED_A_NIGHT:
-        start = results.runs_so_far() * CHECKED_A_NIGHT % len(old_parts)
-        old_parts = (2 * old_parts)[start : start + CHECKED_A_NIGHT]
+        old_parts = _next_in_turn(results, old_parts)
     problems = _mend(results, old_parts)
     if not is_current:
         _migrate(results)
     return problems
+
+
+def _next_in_turn(results: Results, parts: list[str]) -> list[str]:
+    marker = f"{results.url}/checked.txt"
+    last_checked = files.read(marker).decode(errors="replace") if files.exists(marker) else ""
+    start = bisect(parts, last_checked)
+    due = (parts[start:] + parts[:start])[:CHECKED_A_NIGHT]
+    files.write(marker, due[-1])
+    return due
 
 
 def _fault_in(url: str) -> Damaged | None:

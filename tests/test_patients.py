@@ -1,0 +1,47 @@
+"""Who a patient is."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cvi_batch.patients import folded, leg_of, patient_key, patient_of
+
+
+@pytest.mark.parametrize("spelling", ["ZOË 7", " zoe\u0308 7\t", "Zoë\xa07", "\uff3aoë \uff17", "\u200eZoë  7"])
+def test_one_patient_has_one_key(spelling):
+    assert patient_key(spelling) == patient_key("Zoë 7") != patient_key("Zoe 7")
+
+
+def test_an_id_means_a_patient_only_within_its_site():
+    assert patient_key("7", "North ") == patient_key("7", "NORTH") != patient_key("7", "South") != patient_key("7")
+    assert patient_key("7") != patient_key("007")
+    assert patient_key(" ", "North") is None
+
+
+@given(st.text())
+def test_folding_twice_changes_nothing(text):
+    assert folded(folded(text)) == folded(text)
+
+
+USUAL = ["Patient", "patient_id", "subject_id", "Subject", "USUBJID", "MRN", "NHS number", "Participant ID", "pt_id"]
+
+
+@pytest.mark.parametrize("heading", [*USUAL, "Patient name", "case-id", "Hospital No.", "id_patient", "person"])
+def test_a_usual_heading_names_the_patient(heading):
+    assert patient_of({"path": "a.jpg", heading: "A7", "Site": "North"}) == patient_key("a7", "north")
+
+
+@pytest.mark.parametrize("heading", ["id", "patient_age", "case", "Patient notes", "clinician"])
+def test_another_heading_does_not(heading):
+    assert patient_of({"path": "a.jpg", heading: "A7"}) is None
+
+
+def test_an_id_outranks_a_name_which_two_people_can_share():
+    assert patient_of({"patient name": "Ann Lee", "mrn": "7"}) == patient_key("7")
+
+
+def test_a_leg_is_a_patient_and_a_side():
+    left = leg_of({"patient": "p1", "side": "left"})
+    assert leg_of({"patient": "P1", "side": "Lt."}) == left != leg_of({"patient": "p1", "side": "R"})
+    assert left != leg_of({"patient": "p1", "side": "left", "site": "North"})
+    assert leg_of({"patient": "p1"}) is leg_of({"patient": " ", "side": "left"}) is None
