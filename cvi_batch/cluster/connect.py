@@ -137,8 +137,17 @@ def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
         raise InputError(f"Cannot use the scheduler {address}. For tls://, give --tls. {error}") from error
     except OSError as error:
         raise Unavailable(f"The cluster at {address} cannot be reached: {error}") from error
-    with client:
-        yield client
+    dasks_log = logging.getLogger("distributed.client")
+    dasks_log.addFilter(_has_no_traceback)  # it has one for a lost scheduler, which the run names in one line
+    try:
+        with client:
+            yield client
+    finally:
+        dasks_log.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 @contextmanager

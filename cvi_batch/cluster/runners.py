@@ -79,14 +79,17 @@ def _outcome_of(chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | Non
 @contextmanager
 def starting_processes() -> Iterator[None]:
     """Those started inside, or by threads started inside, leave Ctrl-C to the driver, which then stops them."""
-    from loky.backend import resource_tracker  # importing loky also registers its way of starting processes
+    from multiprocessing import resource_tracker
+
+    import loky.backend.resource_tracker  # importing loky also registers its way of starting processes
 
     if not os.access(".", os.X_OK):  # each would die on entering it. No relative path could work there anyway
         os.chdir("/")
     if os.name != "posix":
         yield
         return
-    resource_tracker.ensure_running()  # its start would lift the block below
+    for tracker in (resource_tracker, loky.backend.resource_tracker):  # the start of each would lift the block below
+        tracker.ensure_running()
     blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

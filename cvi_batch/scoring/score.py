@@ -10,7 +10,7 @@ import numpy as np
 from cvi_batch.cluster.bags import batches_of
 from cvi_batch.cluster.connect import Scheduler
 from cvi_batch.cluster.fan_out import as_they_come
-from cvi_batch.errors import InputError, OutOfTime, Unavailable
+from cvi_batch.errors import Expected, InputError, OutOfTime
 from cvi_batch.limits import Limits, make_limits
 from cvi_batch.patients import patient_of
 from cvi_batch.scoring.accounts import Run, dry_summary, log_summary, summary_of
@@ -108,7 +108,9 @@ def score(
             try:
                 with workers_for(loaded.method, url, results.url, len(batches), scheduler, workers, deadline) as runner:
                     written.extend(as_they_come(runner, score_photos, run, batches, "Scoring", run.blame))
-            except Unavailable as error:  # what was scored is still published
+            except Expected as error:  # what was scored is still published
+                if isinstance(error, InputError) and not written:
+                    raise
                 stop = error
                 problems.append(str(error))
             clock.lap("scoring")
