@@ -30,7 +30,7 @@ def peak_mb(pid):
     return 0
 
 
-def measure(*command, quiet=True):
+def measure(*command, quiet=True, codes=(0,)):
     start, peaks = time.perf_counter(), {}
     sink = subprocess.DEVNULL if quiet else None
     process = psutil.Popen(list(map(os.fspath, command)), stdout=sink, stderr=sink)
@@ -42,7 +42,7 @@ def measure(*command, quiet=True):
             with suppress(psutil.Error):
                 for one in (process, *process.children(recursive=True)):
                     peaks[one.pid] = max(peaks.get(one.pid, 0), peak_mb(one.pid))
-    if code:
+    if code not in codes:
         raise subprocess.CalledProcessError(code, command)
     return Cost(time.perf_counter() - start, peaks.pop(process.pid, 0), max(peaks.values(), default=0))
 

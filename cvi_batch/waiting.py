@@ -6,12 +6,11 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, TypeVar
 
 from cvi_batch.errors import OutOfTime, Unavailable
@@ -33,22 +32,25 @@ class _Helper(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(name="cvi-batch storage", daemon=True)
-        self.calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self.calls: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
+        self.answers: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         self.last_sign_of_life = 0.0
 
     def run(self) -> None:
-        while self._answer(self.calls.get()):
-            pass
+        for function in iter(self.calls.get, None):
+            try:
+                self.answers.put((function(), None))
+            except BaseException as error:
+                self.answers.put((None, error))
 
-    def _answer(self, call: tuple[Future[Any], Callable[[], Any]] | None) -> bool:
-        if not call:
-            return False
-        answer, function = call
-        try:
-            answer.set_result(function())
-        except BaseException as error:
-            answer.set_exception(error)
-        return True
+    def call(self, function: Callable[[], Any], seconds: float) -> tuple[Any, BaseException | None]:
+        """Its result, or what it raised."""
+        self.last_sign_of_life = time.monotonic()
+        self.calls.put(function)
+        while (time_left := self.last_sign_of_life + seconds - time.monotonic()) > 0 or not self.answers.empty():
+            with suppress(Empty):
+                return self.answers.get(timeout=min(max(time_left, 0), threading.TIMEOUT_MAX))
+        raise Stalled(f"there was no answer for {seconds:g} seconds")
 
 
 class _Hire:
@@ -70,16 +72,11 @@ def within(seconds: float, function: Callable[[], T]) -> T:
     hire: _Hire | None = vars(_of_this_thread).pop("hire", None)
     if not (hire and hire.helper.is_alive()):  # a forked process has none of its parent's threads
         hire = _Hire()
-    answer: Future[T] = Future()
-    hire.helper.last_sign_of_life = time.monotonic()
-    hire.helper.calls.put((answer, function))
-    while not answer.done():
-        time_left = hire.helper.last_sign_of_life + seconds - time.monotonic()
-        if time_left <= 0:
-            raise Stalled(f"there was no answer for {seconds:g} seconds")
-        wait([answer], min(time_left, threading.TIMEOUT_MAX))
+    result, error = hire.helper.call(function, seconds)
     _of_this_thread.hire = hire
-    return answer.result()
+    if error:
+        raise error
+    return result
 
 
 def still_going() -> bool:

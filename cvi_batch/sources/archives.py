@@ -22,7 +22,9 @@ from cvi_batch.waiting import still_going
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 UTF8_NAME, ENCRYPTED = 0x800, 0x1  # flags of a zip's member
 MOST_AT_ONCE = 2**20  # bytes of a tar. Only a forged header is larger
-COST_OF_A_READ = 4096  # in bytes. A tar of nothing but headers is slow to list long before it is large
+# A tar of nothing but headers is slow to list long before it is large. Past so many, each counts for so many bytes.
+FREE_HEADERS, BYTES_OF_A_HEADER = 20_000, 800
+MOST_KEPT = 1000  # members, from before the place where a tar passed its limit
 
 
 class _Expands(Exception):
@@ -75,7 +77,8 @@ def _list(archive: Item, source: Source) -> tuple[list[Item], Fault | None]:
     try:
         source.patience.wait_for(partial(_list_into, found, archive, source.limits))
     except _Expands:
-        return found, Fault(Reason.TOO_LARGE, f"It expands to over {source.limits.expansion:g} times its size.")
+        message = f"It expands to over {source.limits.expansion:g} times its size."
+        return found[:MOST_KEPT], Fault(Reason.TOO_LARGE, message)
     except (*BROKEN, tarfile.TarError, OSError, ValueError, NotImplementedError) as error:
         trusted = [] if "CRC" in str(error) else list(found)  # with a wrong checksum, any could be the damaged one
         return trusted, Fault(Reason.BAD_ARCHIVE, f"The archive is damaged, cut short or unreadable ({error!a}).")
@@ -85,7 +88,6 @@ def _list(archive: Item, source: Source) -> tuple[list[Item], Fault | None]:
 @files.network_errors()
 def _list_into(found: list[Item], archive: Item, limits: Limits) -> None:
     """One by one, so that those before a fault are kept."""
-    room = max(limits.expansion * archive.file.size, limits.file_bytes)
     with ExitStack() as stack:
         if is_tar(archive.image):
             stream = open_tar(archive.file.url, stack)
@@ -93,6 +95,7 @@ def _list_into(found: list[Item], archive: Item, limits: Limits) -> None:
                 found.append(member)
             return
         listed = _zip(archive.file, open_zip(archive.file.url, stack))
+    room = max(limits.expansion * archive.file.size, limits.file_bytes)
     # A member that is past the limit by itself is never read.
     if sum(member.file.size for member in listed if member.file.size <= limits.file_bytes) > room:
         raise _Expands
@@ -141,8 +144,9 @@ class _Bounded:
 
     def _check(self) -> None:
         still_going()
-        room = max(self.limits.expansion * self.tar.packed.tell(), self.limits.file_bytes)
-        if self.tell() + COST_OF_A_READ * self.reads > room:
+        room = self.limits.expansion * self.tar.packed.tell()
+        has_too_many_headers = self.reads > max(room / BYTES_OF_A_HEADER, FREE_HEADERS)
+        if has_too_many_headers or self.tell() > max(room, self.limits.file_bytes):
             raise _Expands
 
 

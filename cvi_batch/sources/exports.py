@@ -4,7 +4,6 @@ A label is joined to a photo only where the match is certain. Anything else is a
 """
 
 import json
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cvi_batch.errors import InputError, problems_in
+from cvi_batch.redaction import logger
 from cvi_batch.sources.annotations import PaintedMask
 from cvi_batch.sources.coco import read_coco
 from cvi_batch.sources.entries import PassedOver, Problem, Source
@@ -27,7 +27,7 @@ from cvi_batch.storage import files
 
 MOST_BYTES = 1_000_000_000  # of an export
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @dataclass

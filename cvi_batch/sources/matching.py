@@ -181,7 +181,7 @@ def _paths_of(item: Item) -> list[_Path]:
     """Its path in the source, its whole path, and the id that a manifest gives it."""
     listed = _Path.of(dict(item.columns).get("path", item.image))
     whole = _Path.of(item.file.url)
-    named = _Path.of(item.image) if item.columns else listed
+    named = _Path.of(item.image) if item.is_listed else listed
     paths = [listed]
     if whole.name == listed.name:  # a member of an archive may have the archive's URL
         paths.append(whole)

@@ -21,6 +21,7 @@ CheckStillHeld = Callable[[], None]  # raises `Unavailable` if the lock has been
 
 
 def locked(folder: str) -> AbstractContextManager[CheckStillHeld]:
+    files.make_folder(folder)
     return _lease(folder) if is_remote(folder) else _file_lock(folder)
 
 
@@ -31,7 +32,6 @@ def _busy(folder: str) -> Unavailable:
 @contextmanager
 def _file_lock(folder: str) -> Iterator[CheckStillHeld]:
     """The system lets go when the process dies."""
-    files.make_folder(folder)
     lock = FileLock(f"{folder}/.lock", mode=0o600)
     try:
         held = lock.acquire(blocking=False)

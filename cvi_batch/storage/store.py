@@ -1,6 +1,5 @@
 """Read a feature store: a Zarr group that xarray opens as (image, scale, patch, feature)."""
 
-import asyncio
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,8 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 import zarr
-from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
-from zarr.storage import FsspecStore
 
 from cvi_batch.errors import InputError
 from cvi_batch.methods import make_method
@@ -23,17 +20,15 @@ from cvi_batch.patients import Patient, patient_key, patient_of
 from cvi_batch.storage import files, migrations
 from cvi_batch.storage.model import check_features, with_encoder
 from cvi_batch.storage.seen import Seen
-from cvi_batch.storage.systems import has_folders, is_remote, locate, options
 from cvi_batch.storage.tensors import unpack
 from cvi_batch.storage.variables import TEXT_VARIABLES, Variable, numeric_variables
+from cvi_batch.storage.zarr_places import zarr_place
 
 if TYPE_CHECKING:  # a worker that only writes its chunk does without it
     import xarray
 
 FORMAT_VERSION = 2
 EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock, the encoder and what was forgotten
-
-_ONE_AT_A_TIME = asyncio.Semaphore(1)
 
 
 @files.storage_errors()
@@ -63,16 +58,6 @@ def open_store(url: files.PathLike) -> "xarray.Dataset":
 
 def is_store(url: str) -> bool:
     return files.exists(f"{url}/zarr.json")
-
-
-def zarr_place(url: str, read_only: bool = False) -> dict[str, Any]:
-    """The arguments with which Zarr and xarray reach a store."""
-    system, path = locate(url)
-    if not is_remote(url) or not has_folders(system):
-        return {"store": url, "storage_options": options(url) or None}
-    # Zarr would make its requests from many threads at once, on a connection that can take one.
-    in_turn = AsyncFileSystemWrapper(system, asynchronous=True, semaphore=_ONE_AT_A_TIME)
-    return {"store": FsspecStore(in_turn, read_only, path)}
 
 
 class Store:

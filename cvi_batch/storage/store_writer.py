@@ -25,10 +25,11 @@ from cvi_batch.storage import files, migrations
 from cvi_batch.storage.owners import hand_over
 from cvi_batch.storage.seen import Seen
 from cvi_batch.storage.source_names import name_among
-from cvi_batch.storage.store import EXTRAS, FORMAT_VERSION, Store, is_store, zarr_place
+from cvi_batch.storage.store import EXTRAS, FORMAT_VERSION, Store, is_store
 from cvi_batch.storage.systems import is_remote
 from cvi_batch.storage.tensors import pack
 from cvi_batch.storage.variables import EDGES, TEXT, TEXT_VARIABLES, StoreRow, numeric_variables
+from cvi_batch.storage.zarr_places import zarr_place
 
 if TYPE_CHECKING:  # a worker that only writes its chunk does without it
     import xarray
@@ -93,8 +94,6 @@ class StoreWriter(Store):
         self.group.require_group(EXTRAS)
         for name in dataset.variables:  # a run that was killed here has left some of them
             del self.group[str(name)]
-            if is_remote(self.url):  # there Zarr makes no folder
-                files.make_folder(f"{self.url}/{name}")
         dataset.to_zarr(**self.place, mode="a", consolidated=False)
         self._note(complete=False)
 
