@@ -158,6 +158,8 @@ def _listed(folder: str) -> list[tuple[str, Found]]:
     inside = f"{path.strip('/')}/".lstrip("/")
     contents: list[tuple[str, Found]] = []
     for details in _with_odd_keys(system, path, system.ls(path, detail=True)):
+        if details["name"] == path:  # some systems list the folder itself
+            continue
         name = details["name"].lstrip("/").removeprefix(inside)
         url = files.join(folder, name.rstrip("/"))
         if details["type"] == "directory":

@@ -13,7 +13,8 @@ from cvi_batch.storage import files
 from cvi_batch.storage.hashes import Named, digest, photo_key
 
 # File systems each have their own names for what shows a change.
-SIGNS_OF_CHANGE = ("size", "ETag", "etag", "md5Hash", "CRC", "mtime", "LastModified", "last_modified", "created")
+SIGNS_OF_CHANGE = ("size", "ETag", "etag", "md5Hash", "CRC")
+TIMES = ("mtime", "LastModified", "last_modified", "created", "Last-Modified")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class File:
 
 def remote_file(url: str, details: Mapping[str, Any]) -> File:
     """From what fsspec says of it."""
-    signs = [str(details[name]) for name in SIGNS_OF_CHANGE if details.get(name) is not None]
+    signs = [str(details[name]) for name in SIGNS_OF_CHANGE + TIMES if details.get(name) is not None]
     return File(url, "-".join(signs[:2]) or "unknown", details.get("size") or 0)
 
 

@@ -56,9 +56,12 @@ def _entries_of(source: Source, labels: LabelColumns | None) -> Iterator[Entry]:
 def has_patients_without_site(source: Source) -> bool:
     """By its first patient. A source that cannot be listed has none, and scoring it will say why."""
     with suppress(InputError, OSError):
-        patients = (entry.patient for entry in through_tars(entries_of(source)) if isinstance(entry, Item))
-        first = next(filter(None, patients), None)
-        return bool(first and not first.site)
+        for entry in entries_of(source):
+            for inner in through_tars([entry]):
+                if isinstance(inner, Item) and inner.patient:
+                    return not inner.patient.site
+            if isinstance(entry, Tar):  # one stands for them all, since each has to be read through
+                break
     return False
 
 

@@ -82,6 +82,7 @@ class StoreWriter(Store):
         store = cls(url)
         if "complete" not in store.attributes:
             store._lay_out()
+        store.remove_drafts()
         return store
 
     @property
@@ -131,7 +132,6 @@ class StoreWriter(Store):
     def begin(self, method: Method, photos: int, stale: Iterable[int], limits: Limits) -> None:
         """Make room for the photos, and mark the `stale` chunks as not done."""
         self._note(complete=False, settings=method.model_dump(mode="json"))
-        self.remove_drafts()
         for array in self.arrays.values():
             array.resize((photos * self.rows_per_photo, *array.shape[1:]))
         for chunk in stale:

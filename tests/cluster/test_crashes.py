@@ -19,7 +19,7 @@ from cvi_batch import Unavailable
 from tests.helpers import folder_of, grades, jpeg, states, uploads, wait_until
 
 POISON = """
-import os, signal, time
+import ctypes, os, signal, time
 from cvi_batch.sources import reading
 
 def decode(data, *arguments, real=reading.decode_bytes):
@@ -27,6 +27,8 @@ def decode(data, *arguments, real=reading.decode_bytes):
         os.kill(os.getpid(), signal.SIGKILL)
     if data.endswith(b"hang"):
         time.sleep(600)
+    if data.endswith(b"hold"):
+        ctypes.PyDLL(None).sleep(600)  # with the GIL
     return real(data, *arguments)
 
 reading.decode_bytes = decode
@@ -109,8 +111,9 @@ def test_a_photo_that_kills_its_worker_is_named_and_the_rest_are_scored(score, p
     }
 
 
-def test_a_photo_that_hangs_its_worker_is_rejected_by_name(poisoned, tmp_path):
-    source = folder_of(tmp_path / "in", uploads(2) | {"z.jpg": jpeg() + b"hang"})
+@pytest.mark.parametrize("poison", [b"hang", b"hold"])
+def test_a_photo_that_hangs_its_worker_is_rejected_by_name(poisoned, tmp_path, poison):
+    source = folder_of(tmp_path / "in", uploads(2) | {"z.jpg": jpeg() + poison})
     summary = cvi_batch.extract(source, tmp_path / "s", method="semantic", limits={"seconds": 2})
     assert (summary.by_status, summary.by_reason) == ({"described": 2, "rejected": 1}, {"too_slow": 1})
 
