@@ -2,7 +2,7 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs
+.PHONY: setup demo test lint lowest docs
 
 setup: .venv/installed-$(EXTRAS)
 
@@ -22,6 +22,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lowest: setup
+	.ci/lowest
 
 docs: setup
 	$(BIN)/python docs/make_settings.py

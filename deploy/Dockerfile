@@ -6,13 +6,22 @@ RUN sh deploy/install.sh /opt/cvi-batch
 
 FROM python:3.12-slim
 COPY --from=build /opt/cvi-batch /opt/cvi-batch
+# Any uid may run this image, on a read-only root. It needs to write only /tmp and its output.
 ENV PATH=/opt/cvi-batch/bin:$PATH \
     CVI_BATCH_BACKBONE=/opt/cvi-batch/backbone \
+    ORT_DISABLE_TELEMETRY=1 \
     NUMBA_CACHE_DIR=/tmp/numba \
     MPLCONFIGDIR=/tmp/matplotlib \
     DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=134217728 \
     MALLOC_MMAP_THRESHOLD_=33554432
-RUN useradd --uid 10001 --create-home cvi && install -d -o cvi -m 700 /var/lib/cvi-batch
+# A worker holds nothing that Dask could spill, so one that paused for lack of memory would never go on.
+ENV DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False \
+    DASK_DISTRIBUTED__WORKER__MEMORY__SPILL=False \
+    DASK_DISTRIBUTED__WORKER__MEMORY__TARGET=False
+# Every uid has to pass through these folders. The results below them are private by their own modes.
+RUN useradd --uid 10001 --no-create-home cvi && install -d -o cvi -m 755 /home/cvi /var/lib/cvi-batch
 USER 10001
 WORKDIR /home/cvi
+# As PID 1, Python ignores SIGTERM.
+STOPSIGNAL SIGINT
 CMD ["cvi-batch", "run", "/opt/cvi-batch/nightly.toml"]

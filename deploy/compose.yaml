@@ -1,4 +1,4 @@
-# A cluster on one host, with mutual TLS and no published port. See docs/operations.md.
+# A cluster on one host, with mutual TLS and no published port. See docs/deployment.md.
 name: cvi-batch
 
 x-common: &common
@@ -12,15 +12,28 @@ x-common: &common
     DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES: "0"
     CVI_BATCH_SCHEDULER: tls://scheduler:8786
   volumes:
-    - ${TLS:-./tls}:/etc/cvi-batch/tls:ro
-    - ${UPLOADS:?set UPLOADS to the folder of photos}:/srv/cvi-batch/uploads:ro
-    - ${SCORES:?set SCORES to the folder for results}:/var/lib/cvi-batch/scores
+    - &certificates
+      type: bind
+      source: ${TLS:-./tls}
+      target: /etc/cvi-batch/tls
+      read_only: true
+      bind: {create_host_path: false}  # or a mistyped folder would be made, empty and root's
+    - type: bind
+      source: ${UPLOADS:?set UPLOADS to the folder of photos}
+      target: /srv/cvi-batch/uploads
+      read_only: true
+      bind: {create_host_path: false}
+    - type: bind
+      source: ${SCORES:?set SCORES to the folder for results}
+      target: /var/lib/cvi-batch/scores
+      bind: {create_host_path: false}
 
 services:
   scheduler:
     <<: *common
     build: {context: .., dockerfile: deploy/Dockerfile}
     restart: unless-stopped
+    volumes: [*certificates]
     command: >-
       dask scheduler --protocol tls --port 8786 --no-dashboard --dashboard-address 127.0.0.1:8787
       --tls-ca-file /etc/cvi-batch/tls/ca.pem
@@ -31,6 +44,7 @@ services:
     restart: unless-stopped
     depends_on: [scheduler]
     scale: 2
+    mem_limit: 2g  # GiB, and so a little above --memory-limit, which leaves out the nanny
     command: >-
       dask worker tls://scheduler:8786 --nworkers 1 --nthreads 1 --memory-limit 2GB
       --no-dashboard --dashboard-address 127.0.0.1:0
@@ -41,3 +55,5 @@ services:
     <<: *common
     profiles: [nightly]
     depends_on: [worker]
+    # The deadline is inside, since killing `docker compose run` can leave its container running.
+    command: timeout --foreground --signal=INT --kill-after=1m 18h cvi-batch run /opt/cvi-batch/nightly.toml

@@ -1,16 +1,26 @@
 #!/bin/sh
-# Install cvi-batch and its backbone under PREFIX, so that it needs no network at night.
-# Usage, from the checkout: deploy/install.sh PREFIX
+# Install cvi-batch and its backbone under PREFIX, so that it needs no network at night. Run it again to upgrade.
+# Usage, from the checkout: [PYTHON=/usr/bin/python3] deploy/install.sh PREFIX
 set -eu
 prefix=${1:?usage: deploy/install.sh PREFIX}
+umask 022  # another user runs it
 
 "${PYTHON:-python3}" -m venv "$prefix"
-"$prefix/bin/pip" install --quiet --no-cache-dir '.[s3,dicom]'
-mkdir -p "$prefix/backbone"
-HF_HOME="$prefix/download" "$prefix/bin/python" -I -c '
-import sys
+"$prefix/bin/pip" install --quiet --no-cache-dir '.[s3,dicom,sftp]'
+install -m 755 deploy/retry.sh "$prefix/retry.sh"
+[ -e "$prefix/nightly.toml" ] || install -m 644 jobs/nightly.toml "$prefix/nightly.toml"
+
+# The weights are moved in whole, so an upgrade that cannot download them leaves the ones that work.
+download="$prefix/download"
+trap 'rm -rf "$download"' EXIT
+mkdir -p "$download" "$prefix/backbone"
+HF_HOME="$download" "$prefix/bin/python" -I -c '
+import shutil, sys
+from cvi_batch import InputError
 from cvi_batch.features.weights import find_weights
-sys.stdout.buffer.write(find_weights(None).read_bytes())' > "$prefix/backbone/model.safetensors"
-rm -rf "$prefix/download"
-[ -e "$prefix/nightly.toml" ] || cp jobs/nightly.toml "$prefix/nightly.toml"
+try:
+    shutil.copyfile(find_weights(None), sys.argv[1])
+except InputError as error:
+    sys.exit(f"Error: {error}")' "$download/model.safetensors"
+mv "$download/model.safetensors" "$prefix/backbone/"
 chmod -R a+rX "$prefix"
