@@ -28,7 +28,7 @@ spec:
           env:
             - {name: DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES, value: "0"}
             # The operator removes no worker until http-dashboard answers, even with a 404. That port has no TLS,
-            # so it serves nothing else: Dask's usual routes show logs and exceptions, which name photos.
+            # so it serves nothing else: Dask's usual routes show logs and exceptions, which can name photos.
             - {name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value: '["distributed.http.health"]'}
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}

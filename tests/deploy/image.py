@@ -27,7 +27,7 @@ PYTHON = Path(FRESH_PYTHON or sys.executable).resolve()
 
 def build(scratch):
     """The container that `docker run` would start."""
-    context = _context(scratch / "context")
+    context = build_context(scratch / "context")
     stages = {}
     for instruction, text in _instructions():
         words = shlex.split(text)
@@ -44,8 +44,10 @@ def build(scratch):
                 _copy(_inside(stages[words[0].removeprefix("--from=")], words[1]), _inside(stage, words[2]))
             case "COPY":
                 _copy(context / words[0], _inside(stage, words[1]))
+            case "RUN" if "install.sh" in text:
+                assert run_install(stage, text, scratch) == 0
             case "RUN":
-                run_install(stage, text, scratch) if "install.sh" in text else _run(stage, text, scratch)
+                assert _run(stage, text, scratch) == 0
             case "ENV":
                 pairs = (Template(word).substitute(stage.environment).split("=", 1) for word in words)
                 stage = replace(stage, environment=stage.environment | dict(pairs))
@@ -75,7 +77,7 @@ def _instructions():
     return [line.split(maxsplit=1) for line in lines if line and not line.startswith("#")]
 
 
-def _context(folder):
+def build_context(folder):
     """What .dockerignore lets through."""
     everything, *exceptions = (ROOT / ".dockerignore").read_text().split()
     assert everything == "*" and all(line.startswith("!") for line in exceptions)
@@ -94,10 +96,11 @@ def _copy(source, target):
 
 def _run(stage, line, scratch, **options):
     with running(replace(stage, command=["sh", "-c", line]), scratch, **options) as step:
-        assert step.wait(600) == 0
+        return step.wait(600)
 
 
 def run_install(stage, line, scratch):
+    """Run a line that calls install.sh, and give its exit code."""
     if FRESH_PYTHON:
         # The machine's own network, and its settings for reaching pip's index and the backbone.
         wanted = ("PIP_", "HF_HUB_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -110,8 +113,8 @@ def run_install(stage, line, scratch):
         settings = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", VARIABLE: "/weights"}
         mounts = [Mount(find_weights(None).resolve(), f"/weights/{FILE}")]
         options = {}
-    stage = replace(stage, environment=stage.environment | settings, mounts=(*stage.mounts, *mounts))
-    _run(stage, line, scratch, **options)
+    stage = replace(stage, environment=settings | stage.environment, mounts=(*stage.mounts, *mounts))
+    return _run(stage, line, scratch, **options)
 
 
 def _site_packages():

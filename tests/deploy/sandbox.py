@@ -133,7 +133,7 @@ def running(container, scratch, network=("unshare", "--net")):
 
 
 def _account(container):
-    """The uid, gid and home, as a runtime finds them. A uid that the image does not know has the group 0 and no home."""
+    """The uid, gid and home, as a runtime finds them. A uid that the image does not know gets the group 0 and /."""
     uid, _, gid = container.user.partition(":")
     accounts = [line.split(":") for line in (container.root / "etc/passwd").read_text().splitlines()]
     own_gid, home = next(((fields[3], fields[5]) for fields in accounts if fields[2] == uid), ("0", "/"))

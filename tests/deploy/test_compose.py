@@ -59,6 +59,7 @@ def test_the_cluster_scores_a_night_as_a_user_that_the_image_does_not_know(servi
 
     check_memory(workers[0], services["nightly"]["environment"]["CVI_BATCH_SCHEDULER"])
     assert open_ports(scheduler) == {8786}
+    assert len(open_ports(workers[0])) == 2  # its own and its nanny's, and no dashboard
     assert [stop(each) for each in (*workers, scheduler)] == [0, 0, 0]
 
 

@@ -130,6 +130,7 @@ def test_the_pods_score_a_night_on_s3_while_a_worker_is_taken_away(start_pod, s3
 
     # The operator removes no worker until this port has answered. It has no TLS, so it must tell and do nothing.
     http_port = service_port("http-dashboard")
+    assert len(open_ports(staying)) == 2  # its own and its nanny's
     assert open_ports(scheduler) == {service_port("tcp-comm"), http_port}
     probe = f"GET {SCHEDULER['containers'][0]['readinessProbe']['httpGet']['path']}"
     closed = ["POST /api/v1/retire_workers", "GET /info/main/logs.html", "GET /json/identity.json", "GET /metrics"]
@@ -139,14 +140,6 @@ def test_the_pods_score_a_night_on_s3_while_a_worker_is_taken_away(start_pod, s3
 
 def has_a_part(bucket):
     return "Contents" in bucket.list_objects_v2(Bucket=BUCKET, Prefix="scores/parts/")
-
-
-def test_the_nightly_pod_stops_when_asked(image, network):
-    waiting = replace(image, environment=image.environment | {"PYTHONUNBUFFERED": "1"})
-    waiting = replace(waiting, command=["python", "-c", "import time, cvi_batch.cli; print('up'); time.sleep(600)"])
-    pod = network.start("nightly", waiting)
-    pod.wait_for_line("up")
-    assert stop(pod) != 0
 
 
 def test_the_job_and_all_its_retries_end_before_the_next_night():

@@ -4,6 +4,7 @@ import configparser
 import re
 import shutil
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,13 @@ import pytest
 from tests.deploy.image import PREFIX, base_image
 from tests.deploy.night import DEPLOY, HOUR, check_deadline, check_graded, photos
 from tests.deploy.sandbox import ROOT_CAPABILITIES, Mount, running
-from tests.helpers import ROOT, folder_of, need, read_csv, wait_until
+from tests.helpers import ROOT, folder_of, need, read_csv
 
 SYSTEMD = "/usr/lib/systemd/systemd"
 UNITS = "etc/systemd/system"
 # It is shown none of this machine's units or generators, so it starts nothing but ours.
 ISOLATION = {"container": "tests", "SYSTEMD_UNIT_PATH": f"/{UNITS}", "SYSTEMD_GENERATOR_PATH": "/none"}
+FOR_TESTS = "[Service]\nStandardOutput=append:/var/log\nRuntimeMaxSec=4min\n"  # there is no journal, and no night
 TARGETS = ("default", "sysinit", "basic", "timers")
 
 
@@ -28,7 +30,7 @@ def machine(image, tmp_path):
     base = base_image(tmp_path / "root")
     (tmp_path / "run").mkdir()
     folder_of(base.root / UNITS, {f"{name}.target": "[Unit]\nDefaultDependencies=no\n" for name in TARGETS})
-    folder_of(base.root / UNITS, {"cvi-batch.service.d/log.conf": "[Service]\nStandardOutput=append:/var/log\n"})
+    folder_of(base.root / UNITS, {"cvi-batch.service.d/1-tests.conf": FOR_TESTS})
     installed = Mount(image.root / PREFIX.lstrip("/"), PREFIX)
     system = replace(
         base,
@@ -54,14 +56,16 @@ def set_up_commands():
 
 def result_of_a_night(machine):
     """Start the service, as the timer would, and give systemd's word for how it ended."""
+    log = machine.container.root / "var/log"
 
     def state(name):
         return machine.execute("systemctl", "show", "--value", f"--property={name}", "cvi-batch").strip()
 
     machine.execute("systemctl", "start", "cvi-batch")
-    machine.execute("sh", "-c", "while systemctl --quiet is-active cvi-batch; do sleep 0.5; done")
-    wait_until(lambda: state("ActiveState") in ("inactive", "failed"))
-    print((machine.container.root / "var/log").read_text())
+    while state("ActiveState") not in ("inactive", "failed"):
+        assert "The next attempt" not in log.read_text(), log.read_text()  # which would be half an hour away
+        time.sleep(0.5)
+    print(log.read_text())
     return state("Result")
 
 
@@ -73,7 +77,7 @@ def test_the_service_scores_a_night_after_one_that_hung(machine):
     hang = folder_of(root / "srv", {"hang": "#!/bin/sh\ntrap '' TERM\nsleep 600\n"}) / "hang"
     hang.chmod(0o755)
     hung = f"[Service]\nBindReadOnlyPaths=/srv/hang:{PREFIX}/bin/cvi-batch\nRuntimeMaxSec=1s\nTimeoutStopSec=1s\n"
-    override = root / UNITS / "cvi-batch.service.d/hung.conf"
+    override = root / UNITS / "cvi-batch.service.d/2-hung.conf"
     override.write_text(hung)
     machine.execute("systemctl", "daemon-reload")
     assert result_of_a_night(machine) == "timeout"
