@@ -62,7 +62,7 @@ def result_of_a_night(machine):
         return machine.execute("systemctl", "show", "--value", f"--property={name}", "cvi-batch").strip()
 
     machine.execute("systemctl", "start", "cvi-batch")
-    while state("ActiveState") not in ("inactive", "failed"):
+    while state("ActiveState") in ("active", "deactivating"):  # RuntimeMaxSec ends this wait
         assert "The next attempt" not in log.read_text(), log.read_text()  # which would be half an hour away
         time.sleep(0.5)
     print(log.read_text())
