@@ -1,0 +1,155 @@
+"""HEIC and AVIF: two codings in one container of boxes. libheif reads the description of both."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL.ExifTags import Base
+
+from cvi_batch.imaging.colour import curves, spaces
+from cvi_batch.imaging.colour.convert import Declared
+from cvi_batch.imaging.colour.spaces import Space
+from cvi_batch.imaging.formats.budget import Budget
+from cvi_batch.imaging.formats.jpeg import HOLE
+from cvi_batch.imaging.formats.pixels import by_opencv, by_pillow, open_in_pillow, pillow_cost
+from cvi_batch.imaging.formats.previews import check_is_main
+from cvi_batch.imaging.formats.stored import Stored
+from cvi_batch.imaging.formats.tags import declared_by, read_tags, tags_of
+from cvi_batch.imaging.refusals import damaged, unsupported
+
+HEADER = 8  # bytes, of a box: its size and its kind
+MATRICES = (0, 1, 2, 4, 5, 6, 7, 8, 9, 12)  # the ways from YCbCr to RGB that the decoders know, by ITU-T H.273
+METADATA_ITEM = re.compile(rb"(infe.{8,10}?)(?:Exif|mime)", re.DOTALL)
+
+
+def _brands(data: bytes) -> bytes:
+    """The first box lists them. AVIF shares some of HEIC's."""
+    return data[HEADER : min(int.from_bytes(data[:4]), 256)]
+
+
+def read_heif(data: bytes, budget: Budget) -> Stored:
+    _check_is_all_there(data)
+    budget.admit_bytes(2 * len(data), f"The file has {len(data):,} bytes")
+    file = _opened(data)
+    check_is_main(file.size, (picture.size for picture in file))
+    _check_for_holes(data, file.info)
+    declared = _declared(file.info)
+    keeps_all_bits = file.info["bit_depth"] > 8 and isinstance(declared, Space)
+    read = _avif if b"avi" in _brands(data) else _heic
+    return replace(read(data, _opened(data, keeps_all_bits), keeps_all_bits, budget), declared=declared)
+
+
+def _opened(data: bytes, keeps_all_bits: bool = False) -> Any:
+    """It stands for its primary picture, and never for a thumbnail, depth map or gain map."""
+    import pillow_heif
+
+    return pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=not keeps_all_bits, hdr_to_16bit=False)
+
+
+def _heic(data: bytes, file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
+    budget.admit(file.size, _heic_cost(file, keeps_all_bits), file_copies=1)
+    try:
+        pixels = np.asarray(file)
+    except (SyntaxError, RuntimeError) as error:
+        if re.search("unsupported|plugin", str(error), re.IGNORECASE):
+            raise unsupported("it is a rare kind of HEIF") from error
+        raise
+    if pixels.shape[2:] == (2,):  # grey and alpha
+        pixels = pixels[..., [0, 0, 0, 1]]
+    return Stored(
+        pixels,
+        orientation=read_tags({"exif": file.info.get("exif")}).get(Base.Orientation),
+        top=_top(pixels, file),
+        is_turned=True,  # by the container's own turn, of which the EXIF tag is only a copy
+    )
+
+
+def _heic_cost(file: Any, keeps_all_bits: bool) -> float:
+    """The bytes for each pixel. libheif goes straight to RGB only from the layouts that most phones use."""
+    planes, rgb = _plane_bytes(file), _rgb_bytes(file, keeps_all_bits)
+    is_full_range = file.info.get("nclx_profile", {}).get("full_range_flag")
+    if not _has_quartered_chroma(file) or file.has_alpha:
+        return planes + 2.2 * rgb + 2 * (file.info["bit_depth"] > 8)
+    if file.info["bit_depth"] > 8:
+        return planes + 6
+    return planes + (rgb if is_full_range else 2 * rgb)
+
+
+def _avif(data: bytes, file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
+    data = _without_metadata(data)
+    image = open_in_pillow(data, "AVIF")
+    converting = 3.5 * _rgb_bytes(file, keeps_all_bits) if keeps_all_bits else pillow_cost(image)
+    budget.admit(file.size, 2 * _plane_bytes(file) + converting, file_copies=3)
+    orientation = tags_of(image).get(Base.Orientation)  # Pillow gives the container's turn as a tag
+    pixels = by_opencv(data) if keeps_all_bits else None
+    if pixels is None:
+        pixels = by_pillow(image)
+    return Stored(pixels, orientation=orientation, top=_top(pixels, file))
+
+
+def _without_metadata(avif: bytes) -> bytes:
+    """With its EXIF and XMP renamed to a kind that means nothing. The decoder refuses a file if they are broken."""
+    end = max((end for kind, _, end in _boxes(avif) if kind == b"meta"), default=0)
+    return b"".join([METADATA_ITEM.sub(rb"\1skip", avif[:end]), memoryview(avif)[end:]])
+
+
+def _has_quartered_chroma(file: Any) -> bool:
+    """With an odd side, it is enlarged before the picture is cropped or turned."""
+    return file.info.get("chroma") == 420 and not any(side % 2 for side in file.size)
+
+
+def _plane_bytes(file: Any) -> float:
+    """For each pixel, as it is coded."""
+    samples = (1.5 if _has_quartered_chroma(file) else 3) + file.has_alpha
+    return samples * (2 if file.info["bit_depth"] > 8 else 1)
+
+
+def _rgb_bytes(file: Any, keeps_all_bits: bool) -> int:
+    return (3 + file.has_alpha) * (2 if keeps_all_bits else 1)
+
+
+def _top(pixels: np.ndarray, file: Any) -> int:
+    return 255 if pixels.dtype == np.uint8 else 2 ** file.info["bit_depth"] - 1
+
+
+def _declared(info: Mapping[str, Any]) -> Declared:
+    codes = info.get("nclx_profile")
+    if not codes:
+        return declared_by(info, read_tags(info))
+    if codes["matrix_coefficients"] not in MATRICES:
+        raise unsupported(f"its colours are coded in a rare way, with matrix {codes['matrix_coefficients']}")
+    space = spaces.from_code_points(codes["color_primaries"], codes["transfer_characteristics"])
+    white = info.get("nominal_diffuse_white_luminance")  # in ten thousandths of a cd/m2
+    if space and space.is_hdr and white:
+        return replace(space, white=white / 10_000 / curves.REFERENCE_WHITE)
+    return space
+
+
+def _check_is_all_there(data: bytes) -> None:
+    if any(kind in (b"mdat", b"meta") and end > len(data) for kind, _, end in _boxes(data)):
+        raise damaged("it ends early")
+
+
+def _check_for_holes(data: bytes, info: Mapping[str, Any]) -> None:
+    """The decoders paint over them."""
+    # Metadata is stored among the pixels, and may be padded with zeros.
+    harmless_holes = sum((info.get(name) or b"").count(HOLE) for name in ("exif", "xmp"))
+    for kind, start, end in _boxes(data):
+        if kind == b"mdat" and data.count(HOLE, start, end) > harmless_holes:
+            raise damaged("part of it is blank")
+
+
+def _boxes(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, start and stated end of each outermost box."""
+    start = 0
+    while start + HEADER <= len(data):
+        size = int.from_bytes(data[start : start + 4])
+        if size == 0:  # it runs to the end of the file
+            size = len(data) - start
+        elif size == 1:  # its real size follows, in 64 bits
+            size = int.from_bytes(data[start + HEADER : start + HEADER + 8])
+        yield data[start + 4 : start + HEADER], start, start + size
+        start += max(size, HEADER)
