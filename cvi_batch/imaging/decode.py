@@ -2,6 +2,7 @@
 
 import re
 import struct
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -42,18 +43,8 @@ TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 # What the decoders raise on a file that makes no sense.
-GARBLED = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    RuntimeError,
-    LookupError,
-    OverflowError,
-    TypeError,
-    struct.error,
-)
-LEAST_COST = 5.5  # bytes for each pixel, of any picture that Pillow decodes at full size
+GARBLED = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, OverflowError, TypeError)
+LEAST_COST = 5.6  # bytes for each pixel, of any picture that Pillow decodes at full size
 CUT_OUT = 0.05  # the least share of a cut-out that is transparent. Rounded corners and soft edges come to less
 
 
@@ -69,7 +60,7 @@ def decode(data: bytes, side: int, most_pixels: float = Limits.pixels) -> Photo:
         raise damaged("its header makes no sense") from error
     except Image.DecompressionBombError as error:
         raise Rejected(Reason.TOO_LARGE, str(error)) from error
-    except GARBLED as error:
+    except (*GARBLED, struct.error, zlib.error) as error:
         raise damaged(str(error)) from error
 
 

@@ -1,59 +1,26 @@
-import io
 import struct
 from functools import cache
 
 import cv2
 import numpy as np
-import pillow_heif
-import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageOps
 
 from cvi_batch.errors import Rejected
-from cvi_batch.imaging.colour import P3_TO_SRGB
 from cvi_batch.imaging.decode import decode
 from cvi_batch.storage.model import load_model
 from tests.helpers import encode, leg, with_orientation
+from tests.imaging.files import P3_COLORANTS, SCENE, WALL, dicom, difference, heic, in_p3, profile, whole
 
-WALL = np.full((704, 400, 3), (70, 110, 160), np.uint8)
-SCENE = leg(5).on(WALL)
 JPEG = encode(SCENE)
-IN_P3 = np.rint(255 * ((SCENE / 255) ** 2.2 @ np.linalg.inv(P3_TO_SRGB).T) ** (1 / 2.2)).astype(np.uint8)
-
-
-def heic(image, **options):
-    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
-    pillow_heif.from_pillow(image).save(file := io.BytesIO(), quality=80, enc_params={"preset": "ultrafast"}, **options)
-    return file.getvalue()
+IN_P3 = whole(in_p3(SCENE))
 
 
 def turned(orientation, format):
     image, tags = with_orientation(SCENE, orientation)
     return heic(image, exif=tags.tobytes()) if format == "HEIC" else encode(image, format, exif=tags)
-
-
-def p3_profile():
-    """An sRGB profile with Display P3's primaries."""
-    data = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
-    primaries = {
-        b"rXYZ": (0.51512, 0.2412, -0.00105),
-        b"gXYZ": (0.29198, 0.69225, 0.04189),
-        b"bXYZ": (0.1571, 0.06657, 0.78407),
-    }
-    for tag, values in primaries.items():
-        place = int.from_bytes(data[data.index(tag) + 4 :][:4])
-        data[place + 8 : place + 20] = struct.pack(">3i", *(round(value * 65536) for value in values))
-    return bytes(data)
-
-
-def dicom(pixels):
-    file = pydicom.Dataset()
-    file.SOPClassUID = pydicom.uid.VLPhotographicImageStorage
-    file.set_pixel_data(pixels, "RGB", 8)
-    file.save_as(data := io.BytesIO(), enforce_file_format=True)
-    return data.getvalue()
 
 
 def broken_gps():
@@ -71,7 +38,7 @@ SAVED = {
     "stray bytes before the end": lambda: JPEG[:-2] + b"stray bytes of no meaning" + JPEG[-2:],
     "stray bytes in the header": lambda: JPEG.replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1),
     "broken gps": broken_gps,
-    "p3 jpeg": lambda: encode(IN_P3, icc_profile=p3_profile()),
+    "p3 jpeg": lambda: encode(IN_P3, icc_profile=profile(P3_COLORANTS)),
     "p3 heic": lambda: heic(IN_P3, color_primaries=12, transfer_characteristics=13, matrix_coefficients=6),
     "16-bit png": lambda: cv2.imencode(".png", SCENE[..., ::-1] * np.uint16(257))[1].tobytes(),
     "16-bit tiff": lambda: cv2.imencode(".tiff", SCENE[..., ::-1] * np.uint16(257))[1].tobytes(),
@@ -93,9 +60,7 @@ def saved(way):
 
 @pytest.mark.parametrize("way", SAVED)
 def test_one_leg_comes_back_upright_and_in_its_colours(way):
-    pixels = decode(saved(way), 1024).pixels
-    assert pixels.shape == SCENE.shape
-    assert np.abs(cv2.blur(pixels, (9, 9)).astype(int) - cv2.blur(SCENE, (9, 9))).mean() < 1.5
+    assert difference(decode(saved(way), 1024).pixels, SCENE) < 1.5
 
 
 @pytest.mark.parametrize("name", ["3/0003", "5/0030", "1/0003"])
@@ -149,7 +114,7 @@ def test_a_cut_or_holed_file_is_never_graded(format):
                 decode(harmed, 1024)
 
 
-@pytest.mark.parametrize("way", ["progressive", "palette", "gif", "bmp", "webp", "TIFF 6", "dicom", "HEIC 6"])
+@pytest.mark.parametrize("way", ["progressive", "palette", "gif", "bmp", "webp", "TIFF 6", "dicom", "HEIC 6", "mpo"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=25)
 @given(st.data())
@@ -161,7 +126,7 @@ def test_any_garbling_gives_a_photo_or_a_rejection(way, chosen):
     try:
         assert decode(bytes(garbled), 256).pixels.shape[2] == 3
     except Rejected as rejection:
-        assert rejection.reason in ("damaged", "not_an_image", "too_large")
+        assert rejection.reason in ("damaged", "not_an_image", "too_large", "unsupported")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -191,7 +156,8 @@ def test_every_format_sample_decodes_as_pillow_shows_it(data):
             continue
         image = ImageOps.exif_transpose(Image.open(path))
         assert photo.size == image.size, path
-        if not (image.info.get("icc_profile") or image.has_transparency_data or image.mode.startswith("I")):
+        declares_colours = image.info.get("icc_profile") or image.info.get("gamma", 0.45) != 0.45
+        if not (declares_colours or image.has_transparency_data or image.mode.startswith("I")):
             assert np.abs(photo.pixels.astype(int) - np.asarray(image.convert("RGB"))).mean() < 2, path
 
 

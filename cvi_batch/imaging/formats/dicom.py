@@ -1,7 +1,6 @@
 """The first frame of a DICOM file, as a viewer would show it. An icon is never taken for it."""
 
 import io
-import zlib
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from cvi_batch.imaging.colour.convert import Declared, in_bytes
 from cvi_batch.imaging.colour.icc import from_profile
 from cvi_batch.imaging.colour.spaces import Space
 from cvi_batch.imaging.formats.budget import Budget
+from cvi_batch.imaging.formats.deflate import inflated_length
 from cvi_batch.imaging.formats.pixels import in_bands
 from cvi_batch.imaging.formats.stored import Stored
 from cvi_batch.imaging.refusals import damaged, unsupported
@@ -21,7 +21,6 @@ SPACES = {"SRGB": None, "ADOBERGB": spaces.ADOBE_RGB, "ROMMRGB": spaces.ROMM_RGB
 GREY = ("MONOCHROME1", "MONOCHROME2")
 PALETTE = "PALETTE COLOR"
 COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
-PIECE = 16_384  # deflated bytes, which hold 17 MB at most
 
 
 def read_dicom(data: bytes, budget: Budget) -> Stored:
@@ -78,11 +77,9 @@ def _less_the_elements(data: bytes, budget: Budget) -> Budget:
     meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
     held = len(data)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        while held < budget.most_bytes and not inflater.eof and (piece := stream.read(PIECE)):
-            held += 2 * len(inflater.decompress(piece))
-    budget.admit_bytes(held, "The DICOM file holds a great deal")
-    return Budget(budget.most_pixels, budget.file_bytes + held)
+        rest = memoryview(data)[stream.tell() :]
+        held += 2 * inflated_length([rest], enough=budget.most_bytes / 2, has_header=False)
+    return budget.holding(held)
 
 
 def _declared(file: Any) -> Declared:

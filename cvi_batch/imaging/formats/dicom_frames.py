@@ -4,6 +4,8 @@ pydicom's own plugin for 12-bit JPEG is under the GPL, and the others would take
 """
 
 import struct
+import zlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,20 +35,23 @@ def first_frame(file: Any, budget: Budget) -> tuple[np.ndarray, bool]:
     budget.admit((file.Columns, file.Rows), _cost(file), file_copies=int(syntax.is_compressed))
     if syntax in CODECS:
         _check(next(encaps.generate_frames(file.PixelData, number_of_frames=file.get("NumberOfFrames") or 1)), file)
-    if syntax not in CODECS or _pillow_reads(file):
-        decoder = get_decoder(syntax)
-    else:
-        decoder = Decoder(syntax)
-        decoder.add_plugin("imagecodecs", (__name__, "decode_frame"))
-    frame, facts = decoder.as_array(file, index=0, as_rgb=False)  # pydicom would convert it whole, in floats
+    frame, facts = _decompressed(file)
     return frame, facts["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422")
 
 
-def _pillow_reads(file: Any) -> bool:
+def _decompressed(file: Any) -> tuple[np.ndarray, dict[str, Any]]:
+    def by(decoder: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        return decoder.as_array(file, index=0, as_rgb=False)  # it would convert YCbCr whole, in floats
+
     syntax = file.file_meta.TransferSyntaxUID
+    if syntax not in CODECS or _is_ordinary_jpeg(file):
+        return by(get_decoder(syntax))
     if syntax in (uid.JPEG2000Lossless, uid.JPEG2000):
-        return file.BitsStored <= 8 or file.SamplesPerPixel == 1
-    return _is_ordinary_jpeg(file)
+        with suppress(RuntimeError):  # Pillow reads most, but not colour of over 8 bits
+            return by(get_decoder(syntax))
+    decoder = Decoder(syntax)
+    decoder.add_plugin("imagecodecs", (__name__, "decode_frame"))
+    return by(decoder)
 
 
 def _is_ordinary_jpeg(file: Any) -> bool:
@@ -71,6 +76,23 @@ def _check(frame: bytes, file: Any) -> None:
         raise damaged("its picture is not of the size that it states")
     if _is_ordinary_jpeg(file):
         jpeg.decode_strictly(frame, jpeg_layout.read_header(frame), factor=8)
+    elif CODECS[file.file_meta.TransferSyntaxUID] == "jpeg8" and _wants_more(frame):
+        raise damaged("its picture ends early")
+
+
+def _wants_more(frame: bytes) -> bool:
+    """No strict decoder reads 12-bit or lossless JPEG. But only a cut one changes when it is given more bytes."""
+    longer = frame[: frame.rindex(END_OF_IMAGE)] + bytes(range(1, 200)) + END_OF_IMAGE
+    first, second = (zlib.crc32(_jpeg_samples(stream).data) for stream in (frame, longer))
+    return first != second
+
+
+def _jpeg_samples(frame: bytes) -> np.ndarray:
+    """Colours are called RGB on both sides, so that YCbCr is left as it is."""
+    import imagecodecs
+
+    space = "RGB" if len(jpeg_layout.read_header(frame).sampling) == 3 else None
+    return imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space)
 
 
 def _coded_size(frame: bytes, file: Any) -> tuple[int, int]:
@@ -92,9 +114,7 @@ def decode_frame(frame: bytes, runner: Any) -> bytes:
     import imagecodecs
 
     codec = CODECS[runner.transfer_syntax]
-    is_colour_jpeg = codec == "jpeg8" and runner.samples_per_pixel == 3
-    options = {"colorspace": "RGB", "outcolorspace": "RGB"} if is_colour_jpeg else {}  # so YCbCr is left as it is
-    samples = getattr(imagecodecs, f"{codec}_decode")(frame, **options)
+    samples = _jpeg_samples(frame) if codec == "jpeg8" else getattr(imagecodecs, f"{codec}_decode")(frame)
     if samples.ndim == 3 and samples.shape[2] != runner.samples_per_pixel:
         samples = np.moveaxis(samples, 0, 2)
     runner.set_option("planar_configuration", 0)

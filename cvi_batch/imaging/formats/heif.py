@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +19,13 @@ from cvi_batch.imaging.formats.pixels import by_opencv, by_pillow, open_in_pillo
 from cvi_batch.imaging.formats.previews import check_is_main
 from cvi_batch.imaging.formats.stored import Stored
 from cvi_batch.imaging.formats.tags import declared_by, read_tags, tags_of
+from cvi_batch.imaging.formats.video_header import hdr_in_stream
 from cvi_batch.imaging.refusals import damaged, unsupported
 
 HEADER = 8  # bytes, of a box: its size and its kind
 MATRICES = (0, 1, 2, 4, 5, 6, 7, 8, 9, 12)  # the ways from YCbCr to RGB that the decoders know, by ITU-T H.273
+YCGCO = 8  # one of them
+NOT_IMPLEMENTED = re.compile("unsupported|no decoding plugin|unknown nclx", re.IGNORECASE)  # as libheif puts it
 METADATA_ITEM = re.compile(rb"(infe.{8,10}?)(?:Exif|mime)", re.DOTALL)
 
 
@@ -32,31 +36,42 @@ def _brands(data: bytes) -> bytes:
 
 def read_heif(data: bytes, budget: Budget) -> Stored:
     _check_is_all_there(data)
-    budget.admit_bytes(2 * len(data), f"The file has {len(data):,} bytes")
+    budget.holding(2 * len(data))  # libheif may copy it, and its metadata, before the size is known
     file = _opened(data)
     check_is_main(file.size, (picture.size for picture in file))
     _check_for_holes(data, file.info)
-    declared = _declared(file.info)
-    keeps_all_bits = file.info["bit_depth"] > 8 and isinstance(declared, Space)
-    read = _avif if b"avi" in _brands(data) else _heic
-    return replace(read(data, _opened(data, keeps_all_bits), keeps_all_bits, budget), declared=declared)
+    declared = _declared(data, file.info)
+    is_deep = file.info["bit_depth"] > 8
+    keeps_all_bits = is_deep and isinstance(declared, Space)
+    if b"avi" in _brands(data):
+        return replace(_avif(data, file, keeps_all_bits, budget), declared=declared)
+    if is_deep and not budget.allows(file.size, _heic_cost(file, keeps_all_bits), file_copies=1):
+        keeps_all_bits = True  # cutting them to 8 takes libheif more memory
+    return replace(_heic(_opened(data, keeps_all_bits), keeps_all_bits, budget), declared=declared)
 
 
 def _opened(data: bytes, keeps_all_bits: bool = False) -> Any:
     """It stands for its primary picture, and never for a thumbnail, depth map or gain map."""
     import pillow_heif
 
-    return pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=not keeps_all_bits, hdr_to_16bit=False)
+    with _telling_rare_from_damaged():
+        return pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=not keeps_all_bits, hdr_to_16bit=False)
 
 
-def _heic(data: bytes, file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
-    budget.admit(file.size, _heic_cost(file, keeps_all_bits), file_copies=1)
+@contextmanager
+def _telling_rare_from_damaged() -> Iterator[None]:
     try:
-        pixels = np.asarray(file)
-    except (SyntaxError, RuntimeError) as error:
-        if re.search("unsupported|plugin", str(error), re.IGNORECASE):
-            raise unsupported("it is a rare kind of HEIF") from error
+        yield
+    except (SyntaxError, RuntimeError, ValueError) as error:
+        if NOT_IMPLEMENTED.search(str(error)):
+            raise unsupported("it is a rare kind of HEIC or AVIF") from error
         raise
+
+
+def _heic(file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
+    budget.admit(file.size, _heic_cost(file, keeps_all_bits), file_copies=1)
+    with _telling_rare_from_damaged():
+        pixels = np.asarray(file)
     if pixels.shape[2:] == (2,):  # grey and alpha
         pixels = pixels[..., [0, 0, 0, 1]]
     return Stored(
@@ -69,13 +84,11 @@ def _heic(data: bytes, file: Any, keeps_all_bits: bool, budget: Budget) -> Store
 
 def _heic_cost(file: Any, keeps_all_bits: bool) -> float:
     """The bytes for each pixel. libheif goes straight to RGB only from the layouts that most phones use."""
-    planes, rgb = _plane_bytes(file), _rgb_bytes(file, keeps_all_bits)
-    is_full_range = file.info.get("nclx_profile", {}).get("full_range_flag")
-    if not _has_quartered_chroma(file) or file.has_alpha:
-        return planes + 2.2 * rgb + 2 * (file.info["bit_depth"] > 8)
-    if file.info["bit_depth"] > 8:
-        return planes + 6
-    return planes + (rgb if is_full_range else 2 * rgb)
+    codes = file.info.get("nclx_profile", {})
+    is_plain_ycbcr = _has_quartered_chroma(file) and not file.has_alpha and codes.get("matrix_coefficients") != YCGCO
+    is_direct = is_plain_ycbcr and (keeps_all_bits or codes.get("full_range_flag"))
+    cutting = 3 if file.info["bit_depth"] > 8 and not keeps_all_bits else 0
+    return _plane_bytes(file) + cutting + (1 if is_direct else 2) * _rgb_bytes(file, keeps_all_bits)
 
 
 def _avif(data: bytes, file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
@@ -115,10 +128,11 @@ def _top(pixels: np.ndarray, file: Any) -> int:
     return 255 if pixels.dtype == np.uint8 else 2 ** file.info["bit_depth"] - 1
 
 
-def _declared(info: Mapping[str, Any]) -> Declared:
+def _declared(data: bytes, info: Mapping[str, Any]) -> Declared:
     codes = info.get("nclx_profile")
     if not codes:
-        return declared_by(info, read_tags(info))
+        declared = declared_by(info, read_tags(info))
+        return hdr_in_stream(data) if declared is None and info["bit_depth"] > 8 else declared
     if codes["matrix_coefficients"] not in MATRICES:
         raise unsupported(f"its colours are coded in a rare way, with matrix {codes['matrix_coefficients']}")
     space = spaces.from_code_points(codes["color_primaries"], codes["transfer_characteristics"])

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import ceil
 
 import cv2
 import numpy as np
@@ -19,9 +20,12 @@ _raising_limit = threading.RLock()
 @contextmanager
 def pillow_allowing(pixels: float) -> Iterator[None]:
     """Pillow has a limit of its own, in a global that the user's program may rely on. It is raised only for a while."""
+    if pixels <= (Image.MAX_IMAGE_PIXELS or pixels):
+        yield
+        return
     with _raising_limit:
         limit = Image.MAX_IMAGE_PIXELS
-        Image.MAX_IMAGE_PIXELS = limit and max(limit, int(pixels))
+        Image.MAX_IMAGE_PIXELS = ceil(pixels)
         try:
             yield
         finally:
@@ -55,7 +59,7 @@ def pillow_cost(image: Image.Image) -> float:
     """The bytes for each pixel that `by_pillow` holds: Pillow's own picture, and ours."""
     if _is_deep_grey(image):
         return 13.5
-    return 4.5 + Image.getmodebands(_plain_mode(image))
+    return 4.6 + Image.getmodebands(_plain_mode(image))
 
 
 def by_pillow(image: Image.Image) -> np.ndarray:
@@ -67,7 +71,7 @@ def by_pillow(image: Image.Image) -> np.ndarray:
     width, height = image.size
     pixels = np.empty((height, width) if mode == "L" else (height, width, len(mode)), np.uint8)
     for rows in bands(height, width):
-        pixels[rows] = image.crop((0, rows.start, width, rows.stop)).convert(mode)
+        pixels[rows] = np.asarray(image.crop((0, rows.start, width, rows.stop)).convert(mode))
     return pixels
 
 

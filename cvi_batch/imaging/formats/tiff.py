@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image
+from PIL import Image, TiffTags
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
 
@@ -29,10 +29,13 @@ def read_tiff(data: bytes, budget: Budget) -> Stored:
     directories = list(_directories(data))
     first, main = directories[0], _main(directories)
     _check_is_all_there(main, len(data))
-    file_copies = 0 if main is first else 1
+    has_bad_xmp = main.tagtype.get(Base.XMLPacket, TiffTags.BYTE) not in (TiffTags.BYTE, TiffTags.UNDEFINED)
+    file_copies = (main is not first) + has_bad_xmp
     budget.admit(_size(main), _decoder_cost(main), file_copies)
     if main is not first:
         data = _starting_at(main, data)
+    if has_bad_xmp:
+        data = _without_xmp(main, data)
 
     file = _opened(data)
     tags = tags_of(file) if file else main
@@ -110,9 +113,21 @@ def _check_is_all_there(picture: Directory, file_bytes: int) -> None:
 
 def _starting_at(picture: Directory, data: bytes) -> bytes:
     """The file with this picture as its first, which is the one that decoders read."""
-    order = "<" if data.startswith(b"II") else ">"
-    pointer = struct.pack(order + ("Q" if _is_big(data) else "I"), picture.offset)
+    pointer = struct.pack(_byte_order(data) + ("Q" if _is_big(data) else "I"), picture.offset)
     return b"".join([data[: len(pointer)], pointer, memoryview(data)[2 * len(pointer) :]])
+
+
+def _without_xmp(picture: Directory, data: bytes) -> bytes:
+    """Pillow refuses a file whose XMP is of the wrong type. Under a number that is not in use, it is passed over."""
+    entry = struct.Struct(_byte_order(data) + "HH")
+    kind = picture.tagtype[Base.XMLPacket]
+    start = data.index(entry.pack(Base.XMLPacket, kind), picture.offset)
+    view = memoryview(data)
+    return b"".join([view[:start], entry.pack(Base.XMLPacket + 1, kind), view[start + entry.size :]])
+
+
+def _byte_order(data: bytes) -> str:
+    return "<" if data.startswith(b"II") else ">"
 
 
 def _needs_all_bits(picture: Directory, declared: Declared) -> bool:
