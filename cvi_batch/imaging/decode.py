@@ -12,7 +12,7 @@ from cvi_batch.clinical import Reason
 from cvi_batch.errors import Rejected
 from cvi_batch.imaging.colour.convert import in_bytes, to_srgb
 from cvi_batch.imaging.formats import bitmaps, dicom, heif, jpeg, png, tiff
-from cvi_batch.imaging.formats.budget import Budget
+from cvi_batch.imaging.formats.budget import Budget, release_freed_memory
 from cvi_batch.imaging.formats.pixels import pillow_allowing
 from cvi_batch.imaging.formats.stored import Stored
 from cvi_batch.imaging.formats.unread import refuse_known_formats
@@ -54,7 +54,9 @@ def decode(data: bytes, side: int, most_pixels: float = Limits.pixels) -> Photo:
         raise Rejected(Reason.EMPTY)
     try:
         stored = _read(data, side, Budget(most_pixels, len(data)))
+        full_size = stored.pixels.nbytes
         stored = replace(stored, pixels=reduced(stored.pixels, side))
+        release_freed_memory(beside=full_size)
         return _shown(stored)
     except UnidentifiedImageError as error:
         raise damaged("its header makes no sense") from error

@@ -91,7 +91,7 @@ def hlg_in_av1_header():
 
 def lab_tiff():
     to_lab = ImageCms.buildTransform(ImageCms.createProfile("sRGB"), ImageCms.createProfile("LAB"), "RGB", "LAB")
-    return encode(to_lab.apply(Image.fromarray(SMALL)), "TIFF")
+    return encode(to_lab.apply(Image.fromarray(SMALL)), "TIFF", tiffinfo={Base.WhitePoint: (0.3457, 0.3585)})
 
 
 DECLARED = {
@@ -118,6 +118,7 @@ DECLARED = {
     "png pq table": lambda: png(whole(PQ, 16), iCCP=iccp(profile(files.BT2020_COLORANTS, PQ_TABLE))),
     "png hlg table": lambda: png(whole(HLG, 16), iCCP=iccp(profile(files.BT2020_COLORANTS, HLG_TABLE))),
     "png pq by name": lambda: png(whole(PQ, 16), iCCP=iccp(profile(desc=NAMED_PQ))),
+    "png pq by its chunk's name": lambda: png(whole(PQ, 16), iCCP=b"ITUR_2100_PQ_FULL" + iccp(profile())[4:]),
     "jpeg pq profile": lambda: encode(whole(PQ), icc_profile=PQ_PROFILE, quality=100, subsampling=0),
     "jpeg long profile": lambda: encode(whole(P3), icc_profile=profile(files.P3_COLORANTS, long=bytes(150_000))),
     "jpeg adobe": lambda: encode(whole(ADOBE), exif=exif(0xFFFF, "R03")),

@@ -63,6 +63,7 @@ REFUSED = {
     "rw2": lambda: b"IIU\0" + tiff((SMALL, {}))[4:],
     "jpeg xl": lambda: b"\xff\x0a" + bytes(range(200)),
     "jpeg 2000": lambda: encode(SMALL, "JPEG2000"),
+    "webp in a tiff": lambda: tiff((SMALL, {})).replace(b"\3\1\3\0\1\0\0\0\1\0", b"\3\1\3\0\1\0\0\0\x51\xc3"),
     "ppm": lambda: encode(SMALL, "PPM"),
 }
 
@@ -84,7 +85,7 @@ def test_without_a_full_picture_that_we_read_the_sender_is_told_what_to_send(way
 def test_a_cut_file_does_not_fall_back_on_its_preview(way):
     data = FULL[way]()
     for length in np.linspace(300, len(data) - 100, 20).astype(int):
-        assert refusal(data[:length]).reason in ("damaged", "not_an_image")
+        assert refusal(data[:length]).reason in ("damaged", "not_an_image", "unsupported")
 
 
 @pytest.mark.parametrize("text", [b"BMI,patient\n31,7\n32,8\n", b"P1 left leg\n", b"II. Findings"])

@@ -1,13 +1,16 @@
 """One rule for size: from its header, a reader estimates the memory that a picture needs, and asks before decoding."""
 
+import ctypes
+import sys
 from dataclasses import dataclass
 
 from cvi_batch.clinical import Reason
 from cvi_batch.errors import Rejected
 from cvi_batch.limits import Limits
 
-# For each pixel of the limit. By default that is 500 MB, which is what the bundled model leaves of a worker's 1 GB.
-BYTES_PER_PIXEL = 2
+# For each pixel of the limit. By default that is 475 MB, which is what the bundled model leaves of a worker's 1 GB.
+BYTES_PER_PIXEL = 1.9
+LARGE = 64e6  # bytes, which is more than a 12 MP photo takes
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Budget:
             raise Rejected(Reason.TOO_LARGE, f"{photo}. The limit is {self.most_pixels:,.0f} pixels.")
         if not self.allows(size, per_pixel, file_copies):
             raise self._exceeded_by(f"{photo}, and")
+        release_freed_memory(beside=width * height * per_pixel + file_copies * self.file_bytes)
 
     def holding(self, extra_bytes: int) -> "Budget":
         """What is left while a reader keeps this much more of the file."""
@@ -44,3 +48,11 @@ class Budget:
     def _exceeded_by(self, what: str) -> Rejected:
         need = f"would take over {self.most_bytes / 1e6:,.0f} MB of memory to open"
         return Rejected(Reason.TOO_LARGE, f"{what} {need}. Send a smaller copy, or an ordinary JPEG.")
+
+
+def release_freed_memory(beside: float) -> None:
+    """Before and after holding so many bytes. Workers keep what they free, for speed, and it would add to the peak."""
+    if beside > LARGE and sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "malloc_trim"):  # only glibc has it
+            libc.malloc_trim(0)

@@ -15,7 +15,7 @@ from cvi_batch.imaging.colour.convert import Declared
 from cvi_batch.imaging.colour.spaces import Space
 from cvi_batch.imaging.formats.budget import Budget
 from cvi_batch.imaging.formats.jpeg import HOLE
-from cvi_batch.imaging.formats.pixels import by_opencv, by_pillow, open_in_pillow, pillow_cost
+from cvi_batch.imaging.formats.pixels import by_opencv, by_pillow, open_in_pillow, pillow_allowing, pillow_cost
 from cvi_batch.imaging.formats.previews import check_is_main
 from cvi_batch.imaging.formats.stored import Stored
 from cvi_batch.imaging.formats.tags import declared_by, read_tags, tags_of
@@ -79,6 +79,7 @@ def _heic(file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
         orientation=read_tags({"exif": file.info.get("exif")}).get(Base.Orientation),
         top=_top(pixels, file),
         is_turned=True,  # by the container's own turn, of which the EXIF tag is only a copy
+        owner=file,  # older versions of pillow-heif free the pixels with it
     )
 
 
@@ -88,18 +89,22 @@ def _heic_cost(file: Any, keeps_all_bits: bool) -> float:
     is_plain_ycbcr = _has_quartered_chroma(file) and not file.has_alpha and codes.get("matrix_coefficients") != YCGCO
     is_direct = is_plain_ycbcr and (keeps_all_bits or codes.get("full_range_flag"))
     cutting = 3 if file.info["bit_depth"] > 8 and not keeps_all_bits else 0
-    return _plane_bytes(file) + cutting + (1 if is_direct else 2) * _rgb_bytes(file, keeps_all_bits)
+    converting = (1 if is_direct else 2) * _rgb_bytes(file, keeps_all_bits)
+    decoding = 0 if "tiling" in file.info else 0.3  # the decoder's own tables, for one tile at a time
+    return _plane_bytes(file) + cutting + converting + decoding
 
 
 def _avif(data: bytes, file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
     data = _without_metadata(data)
     image = open_in_pillow(data, "AVIF")
-    converting = 3.5 * _rgb_bytes(file, keeps_all_bits) if keeps_all_bits else pillow_cost(image)
-    budget.admit(file.size, 2 * _plane_bytes(file) + converting, file_copies=3)
+    planes = _plane_bytes(file)
+    cost = 2 * planes + 3.5 * _rgb_bytes(file, keeps_all_bits) if keeps_all_bits else 1.3 * planes + pillow_cost(image)
+    budget.admit(file.size, cost, file_copies=3)
     orientation = tags_of(image).get(Base.Orientation)  # Pillow gives the container's turn as a tag
     pixels = by_opencv(data) if keeps_all_bits else None
     if pixels is None:
-        pixels = by_pillow(image)
+        with pillow_allowing(2 * image.width * image.height):  # it gives this decoder half of its limit
+            pixels = by_pillow(image)
     return Stored(pixels, orientation=orientation, top=_top(pixels, file))
 
 

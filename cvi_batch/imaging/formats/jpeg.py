@@ -46,6 +46,7 @@ def read_jpeg(data: bytes, budget: Budget, side: int) -> Stored:
         raise unsupported("it is a JPEG whose header does not give its size")
     # Decoding at a half, quarter or eighth is far quicker, and worth coming out a little small.
     factor = max((factor for factor in (2, 4, 8) if max(header.size) >= 0.7 * side * factor), default=1)
+    budget = budget.holding(2 * header.first_scan.start)  # the metadata, in pieces and joined
     budget.admit(header.size, 9 / factor**2 + coefficient_cost(header), file_copies=1)
     check_is_main(header.size, _sizes_of_other_pictures(data, header))
 

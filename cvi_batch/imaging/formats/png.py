@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 from PIL.ExifTags import Base
 
-from cvi_batch.imaging.colour import spaces
+from cvi_batch.imaging.colour import curves, spaces
 from cvi_batch.imaging.colour.convert import Declared
 from cvi_batch.imaging.colour.spaces import Space
 from cvi_batch.imaging.formats.budget import Budget
@@ -73,6 +73,8 @@ def _declared(data: bytes, info: Mapping[Any, Any], tags: Tags) -> Declared:
         if kind == b"cICP":
             primaries, transfer, _, is_full = chunk[8:-4]
             return spaces.from_code_points(primaries, transfer, is_narrow=not is_full)
+        if kind == b"iCCP" and bytes(chunk[8:26]) == b"ITUR_2100_PQ_FULL\0":  # how PQ was declared before cICP
+            return Space(spaces.BT2020, curves.pq)
         if kind == b"IDAT":
             break
     if "icc_profile" not in info:

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterator
 
-import numpy as np
 from PIL import Image, TiffTags
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
@@ -18,10 +17,12 @@ from cvi_batch.imaging.formats.tags import Tags, declared_by, tags_of
 from cvi_batch.imaging.refusals import damaged, unsupported
 
 MOST_DIRECTORIES = 64  # a preview's full picture is among the first few
-RGB, SENSOR_DATA = 2, (32803, 34892)  # values of PhotometricInterpretation
+RGB, LAB, SENSOR_DATA = 2, 8, (32803, 34892)  # values of PhotometricInterpretation
 REDUCED, MASK = 1, 4  # flags of NewSubfileType
 OLD_REDUCED = 2  # a value of SubfileType
 FLOAT = 3  # a value of SampleFormat
+WEBP = 50001  # a value of Compression that Pillow knows, but is not built to read
+TOPS = {"uint16": 65535, "float32": 1, "float64": 1}  # the value of a full signal
 UNCOMPRESSED = PLANES_TOGETHER = UPRIGHT = 1
 
 
@@ -40,15 +41,17 @@ def read_tiff(data: bytes, budget: Budget) -> Stored:
     file = _opened(data)
     tags = tags_of(file) if file else main
     profile = main.get(Base.InterColorProfile) or first.get(Base.InterColorProfile) or b""
-    declared = declared_by({"icc_profile": profile}, tags)
+    is_lab = main.get(Base.PhotometricInterpretation) == LAB  # which Pillow converts to sRGB
+    declared = None if is_lab else declared_by({"icc_profile": profile}, tags)
     # Both decoders follow the picture's own orientation. In a raw file it is given once, beside the preview.
     orientation = None if Base.Orientation in main else first.get(Base.Orientation)
 
     if _needs_all_bits(main, declared):
         budget.admit(_size(main), _decoder_cost(main) + 2 * _pixel_bytes(main), file_copies)
-        if (deep := by_opencv(data)) is not None:
-            return Stored(deep, declared, orientation, top=1 if deep.dtype.kind == "f" else np.iinfo(deep.dtype).max)
-    if file is None:
+        deep = by_opencv(data)
+        if deep is not None and deep.dtype.name in TOPS:
+            return Stored(deep, declared, orientation, top=TOPS[deep.dtype.name])
+    if file is None or main.get(Base.Compression) == WEBP:
         raise unsupported("it is a rare kind of TIFF")
     is_compressed = main.get(Base.Compression, UNCOMPRESSED) != UNCOMPRESSED  # Pillow may then copy the file
     budget.admit(_size(main), _decoder_cost(main) + pillow_cost(file), file_copies + is_compressed)
@@ -131,15 +134,14 @@ def _byte_order(data: bytes) -> str:
 
 
 def _needs_all_bits(picture: Directory, declared: Declared) -> bool:
-    is_rgb = picture.get(Base.PhotometricInterpretation) == RGB
+    if picture.get(Base.PhotometricInterpretation) != RGB:
+        return False
     is_float = _value(picture, Base.SampleFormat, 1) == FLOAT
-    if is_rgb and is_float and declared is None:
+    if is_float and declared is None:
         raise unsupported("it is a floating-point TIFF that does not say what its values mean")
     if _value(picture, Base.PlanarConfiguration, PLANES_TOGETHER) != PLANES_TOGETHER:  # OpenCV scrambles the others
         return False
-    if is_rgb and is_float:
-        return True
-    return _value(picture, Base.BitsPerSample, 1) > 8 and isinstance(declared, Space)
+    return is_float or (_value(picture, Base.BitsPerSample, 1) > 8 and isinstance(declared, Space))
 
 
 def _decoder_cost(picture: Directory) -> float:
