@@ -20,7 +20,7 @@ def to_srgb(pixels: np.ndarray, declared: Declared, top: float = 255) -> np.ndar
         return _through_light(pixels, declared, top)
     pixels = in_bytes(pixels, top)
     if declared is None and pixels.shape[2:] == (3,):
-        return np.array(pixels)
+        return np.require(pixels, requirements=["C_CONTIGUOUS", "OWNDATA", "WRITEABLE"])
     image = _as_image(pixels)
     return np.array((declared.apply(image) if declared else image).convert("RGB"))
 
