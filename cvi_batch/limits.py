@@ -12,7 +12,7 @@ class Limits:
     file_bytes: float = 256e6
     """The size of one photo's file."""
     pixels: float = 250e6
-    """The pixels of a JPEG or HEIC. Other formats take far more memory to decode, and get a quarter."""
+    """The pixels of one photo. Decoding it may take 1.9 bytes of memory for each, and never less than by default."""
     expansion: float = 100
     """How many times its own size an archive may hold, once that is over `file_bytes`."""
     seconds: float = 120

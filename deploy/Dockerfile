@@ -9,11 +9,11 @@ COPY --from=build /opt/cvi-batch /opt/cvi-batch
 # Any uid may run this image, on a read-only root. It needs to write only /tmp and its output.
 ENV PATH=/opt/cvi-batch/bin:$PATH \
     CVI_BATCH_BACKBONE=/opt/cvi-batch/backbone \
-    ORT_DISABLE_TELEMETRY=1 \
     NUMBA_CACHE_DIR=/tmp/numba \
     MPLCONFIGDIR=/tmp/matplotlib \
     DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=134217728 \
-    MALLOC_MMAP_THRESHOLD_=33554432
+    MALLOC_MMAP_THRESHOLD_=33554432 \
+    MALLOC_ARENA_MAX=1
 # A worker holds nothing that Dask could spill, so one that paused for lack of memory would never go on.
 ENV DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False \
     DASK_DISTRIBUTED__WORKER__MEMORY__SPILL=False \

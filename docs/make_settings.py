@@ -52,7 +52,8 @@ def thresholds(defaults):
 def limits():
     body = ast.parse(inspect.getsource(Limits)).body[0].body
     meanings = {a.target.id: b.value.value for a, b in pairwise(body) if isinstance(a, ast.AnnAssign)}
-    yield "Give one with `--limit key=value`, or in a job file's `limits` table. A photo past a limit is `rejected`.\n"
+    yield "Give one with `--limit key=value`, or in a job file's `limits` table."
+    yield "A photo past one of the first four is not graded.\n"
     yield "| Limit | Default | Meaning |\n| --- | ---: | --- |"
     yield from (f"| `{field.name}` | {field.default:,.0f} | {meanings[field.name]} |" for field in fields(Limits))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from cvi_batch.cluster.bags import Check
-from cvi_batch.cluster.runners import ChildRunner, Runner, SyncRunner, starting_processes
+from cvi_batch.cluster.runners import ALLOCATOR, ChildRunner, Runner, SyncRunner, starting_processes
 from cvi_batch.cluster.versions import check_versions, versions
 from cvi_batch.errors import InputError, Unavailable
 from cvi_batch.redaction import logger
@@ -24,8 +24,6 @@ LOOPBACK = "127.0.0.1"
 CERTIFICATES = ("ca.pem", "client.pem", "client.key")
 # With a GPU, a few workers run many threads. While some threads decode, the others reach the network as one batch.
 GPU_THREADS = 8
-# By default every freed array is handed back to the system, which makes NumPy much slower.
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 128 * 2**20, "MALLOC_MMAP_THRESHOLD_": 32 * 2**20}
 LOCAL_SETTINGS = {
     # The standard library's way of starting a process would run the user's script again in each worker.
     "distributed.worker.multiprocessing-method": "loky",

@@ -17,6 +17,13 @@ from cvi_batch.waiting import Deadline
 Outcomes = Iterator[tuple[Batch[Any], list[Any] | None]]  # each batch with its results, or None if its worker died
 # New objects between garbage collections. At the default of 700, they slow a new process's imports.
 RARE_COLLECTION = 100_000
+# By default every freed array is handed back to the system, which makes NumPy much slower. With one arena, all that a
+# decoder's threads have freed can still be given back around a large photo.
+ALLOCATOR = {
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 class Runner(Protocol):
@@ -51,7 +58,7 @@ class ChildRunner:
     def _in_a_child(self, chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
         from loky import ProcessPoolExecutor
 
-        child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),))
+        child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),), env=ALLOCATOR)
         try:
             with starting_processes():
                 outcome = child.submit(_outcome_of, chain, shared, batch)

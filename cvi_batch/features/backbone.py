@@ -4,6 +4,7 @@ Each block is a graph of its own, so a caller pays only for the depth that it ne
 picture's patches can be run, so it pays only for the patches that it needs, too.
 """
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -93,19 +94,24 @@ def _normalised(tokens: np.ndarray) -> np.ndarray:
     return centred / np.sqrt(np.einsum("nd,nd->n", centred, centred) / np.float32(WIDTH))[:, None]
 
 
+def _runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # by default it reports its use, and the machine, to Microsoft
+    import onnxruntime
+
+    return onnxruntime
+
+
 @cache
 def _share_one_arena() -> None:
     """Twelve arenas would each keep their own peak, and each come to the processor's cache cold."""
-    import onnxruntime as ort
-
+    ort = _runtime()
     memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     with suppress(Exception):  # the user's program has registered its own, which will do
         ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
 def _session(graph: bytes) -> Any:
-    import onnxruntime
-
+    onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every count of tokens

@@ -36,7 +36,7 @@ def check_graded(rows):
 def check_deadline(seconds):
     """It must let the job's own limit act first, and be over before the next night, which can be 23 hours away."""
     job = tomllib.loads((ROOT / "jobs/nightly.toml").read_text())
-    own_limit = sum(source.get("limits", {}).get("hours", 8) + 0.5 for source in job["score"]) * HOUR
+    own_limit = sum(source["limits"]["hours"] + 0.5 for source in job["score"]) * HOUR
     assert own_limit < seconds < 23 * HOUR
 
 

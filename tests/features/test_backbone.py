@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
@@ -71,3 +74,11 @@ def test_asking_for_a_gpu_that_is_not_there_is_a_clear_error(tmp_path, monkeypat
         monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(InputError, match=r"no CUDA GPU|torch extra"):
         cvi_batch.score(folder_of(tmp_path / "in", uploads(1)), tmp_path / "out", device="cuda")
+
+
+def test_the_runtime_is_told_to_send_no_telemetry_before_it_is_imported():
+    watch = "sys.addaudithook(lambda e, a: e == 'import' and a[0] == 'onnxruntime' and print(os.environ[NAME]))"
+    use = "from cvi_batch.features import backbone; backbone._share_one_arena()"
+    script = f"import os, sys; NAME = 'ORT_DISABLE_TELEMETRY'; {watch}; {use}"
+    unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=unset, text=True) == "1\n"

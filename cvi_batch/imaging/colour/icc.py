@@ -47,9 +47,9 @@ class Profile:
 
 @lru_cache(16)
 def from_profile(data: bytes | None) -> Profile | Space | None:
-    """`data` is None where a file has a profile that could not be put together."""
-    if data is None or data[36:40] != b"acsp":
-        raise _unreadable()
+    """One that is garbage or cut short declares nothing, and viewers ignore it. Pillow gives None for some of those."""
+    if data is None or data[36:40] != b"acsp" or len(data) < int.from_bytes(data[:4]):
+        return None
     try:
         return _as_numbers(_tags(data)) or Profile(data)
     except (struct.error, ValueError) as error:
