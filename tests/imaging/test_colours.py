@@ -223,12 +223,10 @@ UNCONVERTIBLE = {
     "png primaries": lambda: png(SMALL, cICP=bytes([3, 13, 0, 1])),
     "png curve": lambda: png(SMALL, cICP=bytes([1, 99, 0, 1])),
     "png chromaticities": lambda: png(SMALL, cHRM=struct.pack(">8I", *8 * [30_000])),
-    "png profile": lambda: png(SMALL, iCCP=b"name\0\0not deflated"),
     "heic curve": lambda: files.with_codes(declared("heic pq"), 9, 99),
     "avif primaries": lambda: files.with_codes(declared("avif pq"), 99, 16),
     "heic ictcp": lambda: declared("heic pq").replace(b"nclx\0\x09\0\x10\0\x09", b"nclx\0\x09\0\x10\0\x0e"),
-    "jpeg profile": lambda: encode(SMALL, icc_profile=b"not a profile"),
-    "jpeg half a profile": lambda: encode(SMALL, icc_profile=P3_PROFILE[:300]),
+    "jpeg profile without its red": lambda: encode(SMALL, icc_profile=P3_PROFILE.replace(b"rXYZ", b"none")),
     "tiff float": lambda: tiff((LINEAR.astype(np.float32), {})),
     "tiff 16-bit lab": lambda: tiff((whole(LINEAR, 16), {"photometric": "cielab"})),
     "bmp link": lambda: bmp_v5(SMALL, b"LINK", data=b"C:\\wide.icc\0"),
@@ -239,6 +237,18 @@ UNCONVERTIBLE = {
 @pytest.mark.parametrize("way", UNCONVERTIBLE)
 def test_colours_that_cannot_be_converted_are_never_taken_for_srgb(way):
     assert refusal(UNCONVERTIBLE[way]()).reason == "unsupported"
+
+
+GARBLED_PROFILES = {
+    "png": lambda: png(SMALL, iCCP=b"name\0\0not deflated"),
+    "jpeg": lambda: encode(SMALL, icc_profile=b"not a profile"),
+    "half": lambda: encode(SMALL, icc_profile=P3_PROFILE[:300]),
+}
+
+
+@pytest.mark.parametrize("way", GARBLED_PROFILES)
+def test_a_garbled_profile_declares_nothing(way):
+    assert difference(decode(GARBLED_PROFILES[way](), 1024).pixels, SMALL) < 1.5
 
 
 def test_every_curve_rises_from_black_and_every_gamut_keeps_white():
