@@ -18,9 +18,14 @@ class Limits:
     seconds: float = 120
     """The time to read one photo, and again to grade it or make a training view. Also the wait for a silent source."""
     wait: float = 300
-    """The seconds to wait for a cluster that has no worker able to work. Raise it for a busy batch queue."""
+    """The seconds to wait for a cluster that is silent, or has no worker. Raise it for a busy batch queue."""
     hours: float = 20
     """The time for a whole run. `score` then publishes what it has, and the next run goes on from there."""
+
+    @property
+    def silence(self) -> float:
+        """The seconds to wait for a source. Merely connecting can take a few."""
+        return max(self.seconds, 5)
 
     @property
     def of_a_photo(self) -> dict[str, float]:

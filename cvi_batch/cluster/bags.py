@@ -54,6 +54,13 @@ class Parcel:
     def __dask_tokenize__(self) -> str:
         return self.name
 
+    def check(self) -> None:
+        """Once in each process."""
+        if self.name not in _ready_for:
+            for check in self.checks:
+                check()
+            _ready_for.add(self.name)
+
 
 def batches_of(items: Sequence[T], size: int) -> list[Batch[T]]:
     return [Batch(number, items[start : start + size]) for number, start in enumerate(range(0, len(items), size))]
@@ -74,8 +81,5 @@ def partitions(chain: Chain, batches: Sequence[Batch[T]], parcel: Any) -> Iterat
 
 
 def _elements(batch: Batch[T], parcel: Parcel) -> list[Element[T, Any]]:
-    if parcel.name not in _ready_for:  # a worker may have joined since the run began
-        for check in parcel.checks:
-            check()
-        _ready_for.add(parcel.name)
+    parcel.check()  # a worker may have joined since the run began
     return [Element(item, parcel.shared, batch.number, batch.trial) for item in batch]

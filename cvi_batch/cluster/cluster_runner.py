@@ -20,7 +20,7 @@ from cvi_batch.errors import InputError, Unavailable
 from cvi_batch.waiting import Deadline, Stalled, within
 
 LOOK_EVERY = 1  # seconds between looks at the clock and the workers
-LONGEST_PAUSE = 30  # seconds, after which a paused worker's batches go to others
+LONGEST_PAUSE = 30  # seconds, after which a paused worker is not waited for
 LONGEST_GOODBYE = 5  # seconds
 AHEAD = 2  # batches in flight for each worker thread
 
@@ -44,15 +44,15 @@ class ClusterRunner:
 
     def check_workers(self) -> None:
         """Run the checks on the workers that are there now. An adaptive cluster has none until it is given work."""
-        for check in self.checks:
-            answers = self._ask(self.client.run, asyncio.to_thread, check, on_error="return")
-            problems = [
-                f"The worker {address} is not ready: {fault}"
-                for address, fault in answers.items()
-                if isinstance(fault, Exception) and not isinstance(fault, OSError)  # one that has just left is no fault
-            ]
-            if problems:
-                raise InputError(*problems)
+        parcel = Parcel(None, self.checks)  # a worker logs the arguments of a call that fails, and a check has URLs
+        answers = self._ask(self.client.run, asyncio.to_thread, parcel.check, on_error="return")
+        problems = [
+            f"The worker {address} is not ready: {fault}"
+            for address, fault in answers.items()
+            if isinstance(fault, Exception) and not isinstance(fault, OSError)  # one that has just left is no fault
+        ]
+        if problems:
+            raise InputError(*problems)
 
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
         crew = _Crew()
@@ -103,10 +103,12 @@ class ClusterRunner:
         """Raises `Unavailable` if there is no use in waiting any longer."""
         self.deadline.check()
         crew.count(self._ask(lambda: self.client.sync(self.client.scheduler.identity, n_workers=-1))["workers"])
-        if time.monotonic() - crew.last_staffed > self.deadline.wait:
-            cause = "only workers that are paused for want of memory" if crew.paused_since else "no workers"
-            raise Unavailable(f"The cluster has had {cause} for {self.deadline.wait:g} seconds.")
-        if stuck := crew.long_paused():  # Dask leaves their tasks with them
+        stuck = crew.paused_for(min(LONGEST_PAUSE, self.deadline.wait))
+        if stuck and not crew.threads:
+            raise Unavailable("The cluster's workers are paused for want of memory. Give each at least 2 GB.")
+        if not crew.paused_since and time.monotonic() - crew.last_staffed > self.deadline.wait:
+            raise Unavailable(f"The cluster has had no workers for {self.deadline.wait:g} seconds.")
+        if stuck:  # Dask leaves their tasks with them
             keys = {key for held in self._ask(self.client.processing, stuck).values() for key in held}
             self._ask(self.client.cancel, [future for future in running if future.key in keys])
 
@@ -142,10 +144,8 @@ class _Crew:
         if self.threads:
             self.last_staffed = now
 
-    def long_paused(self) -> list[str]:
-        """While others could take their work."""
-        since = time.monotonic() - LONGEST_PAUSE
-        return [address for address, start in self.paused_since.items() if start < since and self.threads]
+    def paused_for(self, seconds: float) -> list[str]:
+        return [address for address, start in self.paused_since.items() if self.counted - start > seconds]
 
 
 def _lost() -> Unavailable:

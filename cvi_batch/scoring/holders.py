@@ -10,7 +10,7 @@ import pyarrow as pa
 from cvi_batch.clinical import Reason
 from cvi_batch.errors import InputError
 from cvi_batch.patients import Patient, patient_of
-from cvi_batch.redaction import logger
+from cvi_batch.redaction import as_one_line, logger
 from cvi_batch.scoring.publish import publish
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import photo_key
@@ -23,6 +23,7 @@ from cvi_batch.storage.upkeep import recover
 
 # Many people's files can be equally empty, or hold the same error page.
 NOT_PICTURES = (Reason.EMPTY, Reason.NOT_AN_IMAGE)
+GONE = "There was a problem with a photo that has since been forgotten."
 TRACED = ["source", "image", "inputs", "sha256", "reason", "key", "stamp", "run_id"]
 
 log = logger(__name__)
@@ -93,7 +94,12 @@ class ScoresFolder:
 
     def purge(self, traces: Collection[Trace]) -> None:
         self.results.purge({(trace.key, trace.run_id) for trace in traces})
-        publish(self.results, self.results.last_run())
+        run = self.results.last_run()
+        if run.get("problems"):
+            named = {as_one_line(trace.image) for trace in traces}
+            run["problems"] = [GONE if any(image in text for image in named) else text for text in run["problems"]]
+            self.results.note_run(run)
+        publish(self.results, run)
 
 
 def _trace_of(row: Row) -> Trace:

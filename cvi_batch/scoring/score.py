@@ -121,7 +121,7 @@ def score(
             publish(results, asdict(summary))
             clock.lap("publishing")
             summary = replace(summary, seconds=clock.seconds())
-            files.write(f"{results.url}/run.json", json.dumps(asdict(summary), indent=2))
+            results.note_run(asdict(summary))
     log_summary(summary, results)
     if stop and not isinstance(stop, OutOfTime):
         raise stop

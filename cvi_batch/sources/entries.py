@@ -36,7 +36,7 @@ class Source:
 
     @cached_property
     def patience(self) -> Patience:
-        return Patience(self.limits.seconds)
+        return Patience(self.limits.silence)
 
 
 @dataclass(frozen=True, slots=True)

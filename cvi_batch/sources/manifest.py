@@ -26,7 +26,7 @@ from cvi_batch.storage.systems import is_remote, is_web
 
 Problems = list[tuple[int, str]]  # each with its row's number
 Find = Callable[[str], File]  # from a path as the manifest has it
-WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\|//")
+WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 REQUESTS_AT_ONCE = 16
 
 

@@ -42,7 +42,7 @@ class Reading:
 
     @cached_property
     def patience(self) -> Patience:
-        return Patience(self.limits.seconds)
+        return Patience(self.limits.silence)
 
     def blame(self, item: Item, seconds: float) -> Item:
         """The item that has killed its worker after so long, with the fault that keeps it from being read again."""

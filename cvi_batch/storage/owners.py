@@ -12,11 +12,11 @@ def is_root() -> bool:
 
 
 def hand_over(made: Path | int, place: Path) -> None:
-    """Give a new file, by its path or handle, to the owner of what is at its `place`, or of the output around that."""
+    """Give a new file, by its path or handle, to the owner of the output around its `place`, or of what is there."""
     if not is_root():
         return
-    outputs = [folder for folder in place.parents[:DEEPEST] if any((folder / n).exists() for n in SIGNS_OF_AN_OUTPUT)]
-    if model := next((path for path in (*reversed(outputs), place) if path.exists()), None):
-        owner = model.stat()
-        if owner.st_uid != 0:
-            os.chown(made, owner.st_uid, owner.st_gid, follow_symlinks=isinstance(made, int))
+    around = (place.parent.resolve() / place.name).parents[:DEEPEST]  # a link out of the output leads to no output
+    outputs = [folder for folder in around if any((folder / sign).exists() for sign in SIGNS_OF_AN_OUTPUT)]
+    owner = next((path.stat() for path in (*outputs, place) if path.exists()), None)
+    if owner and owner.st_uid != 0:
+        os.chown(made, owner.st_uid, owner.st_gid, follow_symlinks=isinstance(made, int))

@@ -91,6 +91,9 @@ class Results:
             return files.read_json(f"{self.url}/run.json")
         return {}
 
+    def note_run(self, run: Mapping[str, Any]) -> None:
+        files.write(f"{self.url}/run.json", json.dumps(run, indent=2))
+
     def new_run_id(self) -> str:
         """Runs are numbered, so that which row is newest does not depend on anyone's clock."""
         last_part = max([self.header().last_part or "0", *self.parts()])

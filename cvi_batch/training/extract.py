@@ -123,6 +123,8 @@ def extract(
         chosen = ready_to_run(chosen, scheduler, workers)
         borrowed = borrowed_encoder(chosen)
         log.info("Classes: %s.", in_words(_classes(listing.items)))
+        if not any(item.patient for item in listing.items):
+            log.info("No patients are known, so an evaluation cannot keep a person's photos together.")
 
         files.make_folder(url)
         with locked(home) as check_still_held:

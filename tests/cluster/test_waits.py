@@ -20,6 +20,7 @@ from distributed import Client, LocalCluster
 
 from cvi_batch import Unavailable, waiting
 from cvi_batch.cluster import capacity, cluster_runner
+from cvi_batch.limits import Limits
 from cvi_batch.scoring.plan import Plan
 from cvi_batch.storage import files
 from cvi_batch.waiting import Patience, Stalled, still_going, within
@@ -82,7 +83,8 @@ def test_a_folder_or_archive_that_stalls_is_a_problem(night, tmp_path, monkeypat
     module = os if call == "listdir" else files
     real = getattr(module, call)
     monkeypatch.setattr(module, call, lambda path: hang() if str(path).endswith(name) else real(path))
-    run = night(source, "--limit", "seconds=1")
+    monkeypatch.setattr(Limits, "silence", 1)
+    run = night(source)
     assert (run.exit_code, "no answer for 1 seconds" in run.problems[0]) == (3, True)
     assert labels(night.out).items() >= {"p1/a.jpg": "mild", "p3/a.jpg": "severe"}.items()
 

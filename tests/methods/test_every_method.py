@@ -1,17 +1,19 @@
 """What holds for every method."""
 
 import pickle
+import shutil
 from importlib.util import find_spec
 
 import cv2
 import numpy as np
 import pytest
+import zarr
 
 import cvi_batch
 from cvi_batch.methods import METHODS
 from cvi_batch.storage.model import load_model
 from cvi_batch.storage.store import Store
-from tests.helpers import encode, folder_of, need, read_csv, scores
+from tests.helpers import cli, encode, folder_of, need, read_csv, scores
 
 SMALL = {
     "deep-semantic": {"views": 0, "scales": 28},
@@ -108,7 +110,7 @@ def test_a_fine_tuned_network_is_never_tested_on_what_it_saw_nor_refitted_for_ne
     )
     metrics = evaluated(manifest, tmp_path, "subspace", settings, folds=3)
     store = Store(str(tmp_path / "s"))
-    seen = set(store.dataset.image.values[np.isin(store.dataset.content, store.seen_by_encoder)])
+    seen = set(store.dataset.image.values[np.isin(store.dataset.content, store.seen_by_encoder.contents)])
     assert len(seen) == metrics["left_out"]["seen_by_encoder"] == 36 - metrics["images"] > 8
     assert not seen & {row["image"] for row in read_csv(tmp_path / "out/predictions.csv")}
     manifest.write_text(patterns.read_text())
@@ -122,3 +124,15 @@ def test_a_fine_tuned_network_is_never_tested_on_what_it_saw_nor_refitted_for_ne
     assert cvi_batch.score(manifest, tmp_path / "scores", model=tmp_path / "m", scheduler="sync").by_status == {
         "scored": 48
     }
+
+    replaced = shutil.copytree(patterns.parent, tmp_path / "replaced")
+    store = shutil.copytree(tmp_path / "s", tmp_path / "again")
+    zarr.open_group(store, mode="r+").attrs["source"] = str(replaced / manifest.name)
+    for image in seen:
+        (replaced / image).write_bytes(encode(255 - cv2.imread(str(replaced / image)), "PNG"))
+    cvi_batch.extract(replaced / manifest.name, store, method="subspace", settings=settings, scheduler="sync")
+    assert (
+        cli("evaluate", store, "--out", tmp_path / "out", "--folds", 3, "--repeats", 1, "--scheduler", "sync").exit_code
+        == 0
+    )
+    assert not seen & {row["image"] for row in read_csv(tmp_path / "out/predictions.csv")}

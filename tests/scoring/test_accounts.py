@@ -17,7 +17,20 @@ from cvi_batch.sources.entries import Listing, Source
 from cvi_batch.sources.items import Item
 from cvi_batch.sources.listing import entries_of
 from cvi_batch.storage import files
-from tests.helpers import QUICK, cli, folder_of, jpeg, labels, read_csv, scores, states, tarred, uploads, zipped
+from tests.helpers import (
+    QUICK,
+    cli,
+    everything_in,
+    folder_of,
+    jpeg,
+    labels,
+    read_csv,
+    scores,
+    states,
+    tarred,
+    uploads,
+    zipped,
+)
 
 
 def test_a_row_that_starts_with_a_hash_is_a_row_and_a_comment_is_counted(night, tmp_path):
@@ -73,6 +86,9 @@ def test_a_replaced_photo_that_cannot_be_read_keeps_its_grade_and_is_a_problem(n
         run = night(source)
     assert (run.exit_code, labels(night.out)) == (3, {"a.jpg": "mild"})
     assert "a.jpg keeps its earlier row" in (night.out / "report.html").read_text()
+    forgotten = shutil.copytree(night.out, tmp_path / "copy")
+    cvi_batch.forget(forgotten, image="a.jpg")
+    assert "a.jpg" not in everything_in(forgotten)
     assert (night(source).exit_code, labels(night.out)) == (0, {"a.jpg": "severe"})
 
 
