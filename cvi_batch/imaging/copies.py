@@ -12,7 +12,7 @@ SIDE = 32  # of a sketch
 WAVES = 4  # along each side, that make up an outline
 NEAREST, FARTHEST = 6, 0.3  # the pairs that are proposed for each picture, and how far apart their outlines may be
 # The correlation of two sketches' detail. Copies reach 0.95 or so, and different legs, radiographs or scans 0.6.
-ALIKE = 0.9
+ALIKE = 0.85
 AT_A_TIME = 4096  # pairs
 
 

@@ -27,10 +27,14 @@ log = logger(__name__)
 
 def groups_of(store: Store) -> np.ndarray:
     """For each row. One patient, one file, the copies of one picture, and a photo with its views each make a group."""
-    sketches = {place: sketch(from_thumbnail(text)) for place, text in enumerate(store.thumbnails()) if text}
+    contents = store.photos.content.values
+    # Identical pictures are linked anyway, and many of them would crowd out a picture's other copies.
+    firsts = set(np.unique(contents, return_index=True)[1].tolist())
+    thumbnails = ((place, text) for place, text in enumerate(store.thumbnails()) if text and place in firsts)
+    sketches = {place: sketch(from_thumbnail(text)) for place, text in thumbnails}
     places = list(sketches)
     copies = ((places[first], places[second]) for first, second in near_copies(list(sketches.values())))
-    groups = link(store.patients, store.photos.sha256.values, store.photos.content.values, pairs=copies)
+    groups = link(store.patients, store.photos.sha256.values, contents, pairs=copies)
     return groups.repeat(store.rows_per_photo)
 
 

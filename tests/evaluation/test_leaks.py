@@ -17,7 +17,7 @@ from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
 from cvi_batch.methods.semantic import Semantic
 from cvi_batch.methods.subspace.method import Subspace
 from cvi_batch.patients import patient_key
-from cvi_batch.storage.samples import prepare
+from cvi_batch.storage.samples import groups_of, prepare
 from cvi_batch.storage.seen import Seen, is_in_share, name_hashes
 from cvi_batch.storage.store import Store
 from cvi_batch.storage.store_writer import StoreWriter
@@ -90,6 +90,12 @@ def test_copies_stay_on_one_side_and_every_output_says_that_no_patient_is_known(
     assert all("NO PATIENTS ARE KNOWN" in text for text in [metrics["protocol_note"], metrics["log"], compared, *pages])
     assert {row["grouped_by"] for row in read_csv(tmp_path / "e/predictions.csv")} == {"photo: no patient known"}
     assert cvi_batch.train(tmp_path / "s", tmp_path / "m").trained_on["patients"] == 0
+
+
+def test_many_identical_files_do_not_hide_their_copies(tmp_path):
+    contents = {f"{n % 2}/{n}.jpg": encode(leg().pixels, quality=60 + 30 * (n % 2)) for n in range(20)}
+    cvi_batch.extract(folder_of(tmp_path / "in", contents), tmp_path / "s", method="lrpm", scheduler="sync")
+    assert set(groups_of(Store(str(tmp_path / "s")))) == {0}
 
 
 def sketches_of(images):

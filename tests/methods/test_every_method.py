@@ -111,7 +111,7 @@ def test_a_fine_tuned_network_is_never_tested_on_what_it_saw_nor_refitted_for_ne
     metrics = evaluated(manifest, tmp_path, "subspace", settings, folds=3)
     store = Store(str(tmp_path / "s"))
     seen = set(store.dataset.image.values[np.isin(store.dataset.content, store.seen_by_encoder.contents)])
-    assert len(seen) == metrics["left_out"]["seen_by_encoder"] == 36 - metrics["images"] > 8
+    assert 8 < len(seen) <= metrics["left_out"]["seen_by_encoder"] == 36 - metrics["images"] < 24
     assert not seen & {row["image"] for row in read_csv(tmp_path / "out/predictions.csv")}
     manifest.write_text(patterns.read_text())
     cvi_batch.extract(manifest, tmp_path / "s", method="subspace", settings=settings, scheduler="sync")
