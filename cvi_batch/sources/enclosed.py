@@ -4,14 +4,16 @@ import os
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import NamedTuple
 from unicodedata import normalize
 
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.patients import patient_of
 from cvi_batch.redaction import logger
+from cvi_batch.sources.archives import is_archive
 from cvi_batch.sources.columns import Record
-from cvi_batch.sources.entries import Entry, Held, PassedOver, Problem, Source, Tar, through_tars
+from cvi_batch.sources.entries import Entry, Held, PassedOver, Problem, Source, Tar, WholeArchive, through_tars
 from cvi_batch.sources.folders import MANIFESTS
 from cvi_batch.sources.items import File, Item
 from cvi_batch.sources.labels import LabelColumns
@@ -20,6 +22,8 @@ from cvi_batch.sources.manifest import Find, Manifest, url_from
 from cvi_batch.sources.tables import NoHeader
 from cvi_batch.storage import files
 from cvi_batch.storage.systems import is_remote
+
+MOST_LINES = 4  # of a faulty manifest's problems, that go into the run's
 
 log = logger(__name__)
 
@@ -40,9 +44,10 @@ class Enclosed:
     source: Source
     labels: LabelColumns | None
     find: Find  # by a path within the source
-    is_archive: bool = False
+    in_archive: bool = False
     waiting: dict[str, _Row] = field(default_factory=dict)  # the rows whose photos have not come yet, by their paths
     masks: set[str] = field(default_factory=set)
+    archives: set[str] = field(default_factory=set)  # that rows name, or name photos in
     folders: set[str] = field(default_factory=set)  # that have had their manifest
 
     def applied_to(self, entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -52,14 +57,10 @@ class Enclosed:
                 case PassedOver(kind, path, File() as file) if self._is_manifest(path) and kind != SYSTEM:
                     yield replace(entry, file=None)
                     yield from self._take(path, file)
-                case Item() if self.waiting or self.masks:
-                    yield self._described(entry)
-                case Tar(archive) if self.waiting:  # a row may name a photo inside it
-                    inside = f"{composed(archive.image)}/"
-                    is_named = any(path.startswith(inside) for path in self.waiting)
-                    yield from map(self._described, through_tars([entry])) if is_named else [entry]
+                case Tar(archive) if composed(archive.image) in self.archives:
+                    yield from map(self._described, through_tars([entry]))
                 case _:
-                    yield entry
+                    yield self._described(entry) if self.folders else entry
         for path, row in self.waiting.items():  # late, archived, or somewhere else
             record = row.record
             yield from (Held(1), row.manifest.item(record, path, row.manifest.find(record["path"])))
@@ -69,10 +70,13 @@ class Enclosed:
         return name.lower() in MANIFESTS and folder not in self.folders
 
     def _described(self, entry: Entry) -> Entry:
+        """A row that names an archive speaks for all the photos in it."""
+        if isinstance(entry, WholeArchive):
+            self.waiting.pop(composed(entry.archive.image), None)
         if not isinstance(entry, Item):
             return entry
         path = composed(entry.image)
-        if row := self.waiting.pop(path, None):
+        if row := self.waiting.pop(path, None) or self.waiting.get(_archive_of(path)):
             return replace(row.manifest.item(row.record, entry.image, entry.file), fault=entry.fault)
         return PassedOver("mask") if path in self.masks else entry
 
@@ -81,15 +85,13 @@ class Enclosed:
         folder = posixpath.dirname(path)
         try:
             manifest = self._read(path, file)
-        except (InputError, Rejected, OSError) as error:
+        except InputError as error:
             if isinstance(error, NoHeader) and not self.labels:
                 log.warning("%s So it is taken for a note.", error)
             elif self.labels or self._is_the_sources_own(folder):
-                raise (
-                    error if isinstance(error, InputError) else InputError(f"{path} cannot be read: {error}")
-                ) from None
+                raise
             else:
-                yield Problem(f"{' '.join(map(str, error.args[:4]))} Its photos are scored with no patient.")
+                yield Problem(f"{' '.join(error.args[:MOST_LINES])} Its photos are scored with no patient.")
             return
         self.folders.add(folder)
         for record in manifest.records():
@@ -98,12 +100,13 @@ class Enclosed:
             first = self.waiting.setdefault(image, row)
             if first is not row and patient_of(first.record) != patient_of(record):
                 yield Problem(f"{first.manifest.name} and {manifest.name} give {image} to different patients.")
+            self.archives.add(_archive_of(image))
             self.masks.update(self._within(folder, mask) for mask in manifest.masks_in(record))
         yield Held(manifest.comments)
         yield from [PassedOver("comment")] * manifest.comments
 
     def _is_the_sources_own(self, folder: str) -> bool:
-        return not folder and not self.is_archive
+        return not folder and not self.in_archive
 
     def _read(self, path: str, file: File) -> Manifest:
         folder = posixpath.dirname(path)
@@ -112,11 +115,15 @@ class Enclosed:
             return self.find(named if self._is_the_sources_own(folder) else self._within(folder, named))
 
         def image_of(record: Record) -> str:
+            """It also raises for any path that is not allowed."""
             for mask in manifest.masks_in(record):
                 self._within(folder, mask)
             return self._within(folder, record["path"])
 
-        manifest = Manifest(file, f"{self.source.name}/{path}", find, self.labels)
+        try:
+            manifest = Manifest(file, f"{self.source.name}/{path}", find, self.labels)
+        except (Rejected, OSError) as error:
+            raise InputError(f"{self.source.name}/{path} cannot be read: {error}.") from error
         manifest.check(image_of)
         return manifest
 
@@ -135,6 +142,12 @@ class Enclosed:
             url = os.path.realpath(url)
         is_inside = url.startswith(top)
         return url.removeprefix(top) if is_inside else files.shown(path).replace("\\", "/").removeprefix("./")
+
+
+def _archive_of(path: str) -> str:
+    """The start of a path that names an archive, if any does."""
+    starts = accumulate(path.split("/"), lambda folder, name: f"{folder}/{name}")
+    return next(filter(is_archive, starts), "")
 
 
 def composed(path: str) -> str:

@@ -90,7 +90,7 @@ def _in_archive(archive: Item, prefix: str, source: Source, labels: LabelColumns
     def entries() -> Iterator[Entry]:
         members = archives.members(archive, prefix, source)
         by_path = {composed(entry.image): entry.file for entry in members if isinstance(entry, Item)}
-        enclosed = Enclosed(source, labels, lambda path: by_path.get(path) or File(path), is_archive=True)
+        enclosed = Enclosed(source, labels, lambda path: by_path.get(path) or File(path), in_archive=True)
         yield from enclosed.applied_to(iter(sorted(members, key=_manifests_before_photos)))
 
     if archives.is_tar(archive.image):

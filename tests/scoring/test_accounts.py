@@ -270,6 +270,13 @@ def test_a_folders_manifest_names_patients_and_hides_no_photo(night, tmp_path):
     assert night(source).processed == 0
 
 
+@pytest.mark.parametrize(("name", "pack"), [("x.zip", zipped), ("x.tar", tarred)])
+def test_a_row_that_names_an_archive_speaks_for_its_photos(night, tmp_path, name, pack):
+    source = folder_of(tmp_path / "in", {name: pack(uploads(2)), "manifest.csv": f"path,patient\n{name},Ann"})
+    assert [(run.exit_code, run.processed) for run in (night(source), night(source))] == [(0, 2), (0, 0)]
+    assert [row["patient"] for row in scores(night.out).values()] == ["Ann", "Ann"]
+
+
 @pytest.mark.parametrize("place", ["monday", "monday.zip", "monday.tar"])
 def test_a_manifest_further_in_speaks_only_of_its_own_folder(night, tmp_path, place):
     def upload(table):
