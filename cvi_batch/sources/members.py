@@ -84,9 +84,10 @@ def open_tar(url: str, stack: ExitStack) -> TarStream:
 
 
 def _buffered(url: str, stack: ExitStack, size: int) -> IO[bytes]:
-    """Each small read of a remote file would otherwise be a request. SFTP's files are of a kind that has its own."""
+    """Each small read of a remote file would otherwise be a request. SFTP's files cannot be given a buffer."""
     file: Any = stack.enter_context(files.open_file(url))
-    return io.BufferedReader(file, size) if is_remote(url) and isinstance(file, io.IOBase) else file
+    needs_buffer = is_remote(url) and isinstance(file, io.IOBase)
+    return io.BufferedReader(file, size) if needs_buffer else file
 
 
 @dataclass(frozen=True, slots=True)

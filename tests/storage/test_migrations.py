@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xarray
@@ -17,7 +18,7 @@ from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.threads import one_thread_for_a_photo
 from cvi_batch.methods import METHODS
 from cvi_batch.storage import parquet, results, store, tensors, upkeep
-from tests.helpers import ROOT, encode, folder_of, jpeg, leg, read_csv, scores
+from tests.helpers import ROOT, encode, everything_in, folder_of, jpeg, labels, leg, read_csv, scores
 from tests.released import make
 
 RELEASED = ROOT / "tests/released"
@@ -137,6 +138,23 @@ def test_a_migration_that_was_cut_short_is_finished_by_the_next_run(tmp_path, mo
     assert folder.format_version() == 1
     upkeep.recover(folder)
     assert list(pd.read_parquet(folder.snapshot).urgency) == list(pd.read_parquet(f"{folder.url}/parts").urgency)
+
+
+def test_a_grade_that_format_1_gave_up_for_a_failure_comes_back_and_its_signatures_go(tmp_path):
+    folder = shutil.copytree(RELEASED / "v1/scores", tmp_path / "scores")
+    old = pq.read_table(folder / "current.parquet")
+    failure = {"status": "failed", "reason": "unreadable", "label": None, "band": None, "sha256": None}
+    failure |= {"run_id": "000002-20270102T010000Z", "inputs": '{"path": "https://host/a.jpg?Signature=S3CRET"}'}
+    rows = [row | failure if row["image"] == "severe.jpg" else row for row in old.to_pylist()]
+    part = f"{failure['run_id']}.0000000.parquet"
+    schema = old.schema.with_metadata({"format_version": "1", "about": json.dumps({"last_part": part, "inputs": []})})
+    pq.write_table(pa.Table.from_pylist(rows, schema), folder / "current.parquet")
+    pq.write_table(
+        pa.Table.from_pylist([row for row in rows if row["status"] == "failed"], schema), folder / "parts" / part
+    )
+    cvi_batch.forget(folder, image="bad.jpg")
+    assert labels(folder) == {"mild.jpg": "mild", "severe.jpg": "severe"}
+    assert "S3CRET" not in everything_in(folder)
 
 
 def test_an_old_deep_model_grades_as_it_did(backbone, old, tmp_path):
