@@ -50,7 +50,10 @@ def patterns(tmp_path_factory):
     rng, files, lines = np.random.default_rng(0), {}, ["path,stripes,disc,kind,label"]
     for n in range(48):
         stripes, disc = n % 2, n // 2 % 2
-        picture = rng.normal(100, 10, (96, 96)) + stripes * 50 * np.sin(np.arange(96) / 2 + rng.uniform(0, 6))
+        waviness = np.sin(np.arange(96)[:, None] / 9 + n)  # or stripes of one phase would be copies of each other
+        picture = rng.normal(100, 10, (96, 96)) + stripes * 50 * np.sin(
+            np.arange(96) / 2 + rng.uniform(0, 6) + waviness
+        )
         if disc:
             cv2.circle(picture, rng.integers(38, 58, 2).tolist(), 25, 240, -1)
         files[f"{n}.png"] = encode(picture.clip(0, 255).astype(np.uint8), "PNG")
