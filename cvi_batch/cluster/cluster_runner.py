@@ -65,7 +65,8 @@ class ClusterRunner:
         waiting = enumerate(partitions(chain, batches, sent))
 
         def top_up() -> None:
-            room = 1 if alone else AHEAD * crew.threads or WINDOW  # an adaptive cluster grows by the work that it sees
+            ahead = AHEAD * crew.threads if crew.threads else WINDOW  # an adaptive cluster grows by the work it sees
+            room = 1 if alone else ahead
             for place, (batch, partition) in islice(waiting, max(room - len(running), 0)):
                 future = self.client.compute(partition, priority=-place)  # in order, which a compressed tar needs
                 running[future] = batch

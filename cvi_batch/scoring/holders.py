@@ -24,6 +24,7 @@ from cvi_batch.storage.upkeep import recover
 # Many people's files can be equally empty, or hold the same error page.
 NOT_PICTURES = (Reason.EMPTY, Reason.NOT_AN_IMAGE)
 GONE = "There was a problem with a photo that has since been forgotten."
+LEAST_SCHEMA = pa.schema(BOOKKEEPING | {"status": TEXT, "sha256": TEXT})  # the parts bring their other columns
 TRACED = ["source", "image", "inputs", "sha256", "reason", "key", "stamp", "run_id"]
 
 log = logger(__name__)
@@ -78,9 +79,8 @@ class ScoresFolder:
 
     def recover(self) -> None:
         problems = recover(self.results, every_part=True)
-        for problem in problems + self.results.gather(
-            pa.schema(BOOKKEEPING | dict.fromkeys(("status", "sha256"), TEXT))
-        ):
+        problems += self.results.gather(LEAST_SCHEMA)
+        for problem in problems:
             log.warning("%s", problem)
 
     def name_of(self, source: str) -> str:

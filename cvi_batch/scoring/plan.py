@@ -4,7 +4,6 @@ import json
 from array import array
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -43,13 +42,13 @@ class Plan:
     tars: dict[str, TarContents] = field(default_factory=dict)  # those that were listed tonight, by where to keep them
 
     def take_all(self, entries: Iterable[Entry], deadline: Deadline) -> None:
-        with suppress(OutOfTime):
+        try:
             for entry in entries:
                 self._take(entry)
                 if not isinstance(entry, Held):  # which its files have yet to follow
                     deadline.check()
-            return
-        self.listing.add(Problem("The run reached its time limit before the source was listed to its end."))
+        except OutOfTime:
+            self.listing.add(Problem("The run reached its time limit before the source was listed to its end."))
 
     def remember_tars(self) -> None:
         for url, contents in self.tars.items():

@@ -40,9 +40,9 @@ class PatientRequest:
         return {self.name, *(f"{tombstone:016x}" for tombstone in earlier)}
 
     def names(self, trace: Trace) -> bool:
-        return bool(
-            trace.patient and trace.patient.id == folded(self.typed) and self.site in (None, trace.patient.site)
-        )
+        if not trace.patient:
+            return False
+        return trace.patient.id == folded(self.typed) and self.site in (None, trace.patient.site)
 
     def check(self, named: Sequence[list[Trace]]) -> None:
         """`named` has the rows of each folder. A folder without sites may be of any one."""
@@ -107,9 +107,10 @@ class ImageRequest:
 
     def tombstones(self, holder: Holder, named: list[Trace], everywhere: list[Trace]) -> set[int]:
         """A file that has yet to come is known by its key alone."""
-        awaited = {trace.key for trace in named if trace.reason == Reason.UNREADABLE}
+        ever_read = {trace.key for trace in named if trace.sha256}
+        awaited = {trace.key for trace in named if trace.reason == Reason.UNREADABLE} - ever_read
         never_read = {content_tombstone("", trace.image) for trace in named if not trace.sha256}
-        return never_read | awaited - {trace.key for trace in named if trace.sha256}
+        return never_read | awaited
 
 
 Request = PatientRequest | ImageRequest

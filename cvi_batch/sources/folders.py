@@ -92,11 +92,11 @@ def walk(source: Source) -> Iterator[Entry]:
                 inner.append((f"{path}/", found.url))
             else:
                 yield Held(1)
-                yield entry_for(path, found) if found else PassedOver("pipe or device")
+                yield _entry(path, found) if found else PassedOver("pipe or device")
         pending += reversed(inner)
 
 
-def entry_for(path: str, file: File) -> Entry:
+def _entry(path: str, file: File) -> Entry:
     kind = litter(path)
     return PassedOver(kind, path, file) if kind else Item(path, file)
 
