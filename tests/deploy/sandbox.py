@@ -121,6 +121,7 @@ def running(container, scratch, network=("unshare", "--net")):
             group = stack.enter_context(_child_cgroup("memory"))
             (group / "memory.limit_in_bytes").write_text(str(container.memory))
             prefix += _joining(group)
+        prefix += ["env", "--default-signal"]  # a shell's background job ignores SIGINT, and so would its children
         command = [*prefix, *_namespaces(container, scratch), *_last_steps(container), *container.command]
         output = stack.enter_context(log.open("wb"))
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, umask=0o022)
