@@ -1,4 +1,4 @@
-"""Who a patient is: an id within a site. Splits, legs, `forget` and every count go by `patient_key`."""
+"""Who a patient is, an id within a site, and which of their legs a row shows. All go by `patient_key`."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,15 @@ PATIENT_HEADINGS = (
     f"case{_NUMBER}|{_PERSON}(full)?name",
 )
 SITE_HEADINGS = ("site", "siteid")
-SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
+SIDE_HEADINGS = ("side", "(leg|body|limb)side|laterality|whichleg|leftorright|leftright|seite", "leg")
+TAKEN_HEADINGS = (
+    "taken",
+    "(date)?(taken|captured|photographed)(on|at|date)?|(photo|image|picture|capture|visit)(date|day)|dateof(photo|visit)",
+    "date|datum|fecha",
+)
+SIDES = dict.fromkeys("left l lt lft lh links linkes gauche izquierda izq sinistra sx esquerda".split(), "left")
+SIDES |= dict.fromkeys("right r rt rgt rh rechts rechtes droite derecha der destra dx direita".split(), "right")
+UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-", "?")  # of a side or a date
 Columns = Mapping[str, str]  # a manifest's row
 
 
@@ -42,10 +50,30 @@ def patient_of(columns: Columns) -> Patient | None:
     return patient_key(columns.get(patient_heading(headings), ""), columns.get(site_heading(headings), ""))
 
 
-def leg_of(columns: Columns) -> tuple[str, str, str] | None:
-    """Which leg a manifest's row shows, if both its patient and its side are known."""
-    patient, side = patient_of(columns), folded(columns.get("side", "")).strip(".")
-    return (*patient, SIDES.get(side, side)) if patient and side else None
+def side_of(columns: Columns) -> str:
+    """`left` or `right` for any usual way to write them, such as `Lt.` and `left leg (2)`. Other words stay apart."""
+    heading = _first_of(tuple(columns), SIDE_HEADINGS)
+    side = _side_named(columns.get(heading, ""))
+    return side if side in SIDES or plain_heading(heading) != "leg" else ""  # that column may say anything
+
+
+@lru_cache(1024)
+def _side_named(text: str) -> str:
+    words = [word for word in words_of(text) if word in SIDES]
+    sides = {SIDES[word] for word in words if len(word) > 1} or {SIDES[word] for word in words}
+    if len(sides) == 1:
+        return sides.pop()
+    return "" if folded(text) in UNKNOWN else folded(text)
+
+
+def taken_in(columns: Columns) -> str:
+    """The day on which a row's photo was taken, as it is written there."""
+    return columns.get(taken_heading(tuple(columns)), "")
+
+
+def words_of(text: str) -> list[str]:
+    """Its runs of letters and of digits. A capital starts a word, as in LeftLeg."""
+    return re.findall(r"\d+|[^\W\d_]+", folded(re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", text)))
 
 
 def folded(text: str) -> str:
@@ -55,21 +83,25 @@ def folded(text: str) -> str:
     return " ".join(text.lower().split())
 
 
+@lru_cache(1024)
 def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]", "", folded(heading))
 
 
-@lru_cache(64)
 def patient_heading(headings: tuple[str, ...]) -> str:
     """Empty if none names the patient."""
     return _first_of(headings, PATIENT_HEADINGS)
 
 
-@lru_cache(64)
 def site_heading(headings: tuple[str, ...]) -> str:
     return _first_of(headings, SITE_HEADINGS)
 
 
+def taken_heading(headings: tuple[str, ...]) -> str:
+    return _first_of(headings, TAKEN_HEADINGS)
+
+
+@lru_cache(256)
 def _first_of(headings: tuple[str, ...], patterns: tuple[str, ...]) -> str:
     matches = (heading for pattern in patterns for heading in headings if re.fullmatch(pattern, plain_heading(heading)))
     return next(matches, "")

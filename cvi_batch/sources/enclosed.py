@@ -76,7 +76,7 @@ class Enclosed:
         if not isinstance(entry, Item):
             return entry
         path = composed(entry.image)
-        if row := self.waiting.pop(path, None) or self.waiting.get(_archive_of(path)):
+        if row := self.waiting.pop(path, None) or self.waiting.get(archive_of(path)):
             return replace(row.manifest.item(row.record, entry.image, entry.file), fault=entry.fault)
         return PassedOver("mask") if path in self.masks else entry
 
@@ -94,16 +94,27 @@ class Enclosed:
                 yield Problem(f"{' '.join(error.args[:MOST_LINES])} Its photos are scored with no patient.")
             return
         self.folders.add(folder)
+        yield from self._problems_with_dates(manifest, folder)
         for record in manifest.records():
             image = self._within(folder, record["path"])
             row = _Row(manifest, tuple(record.values()))
             first = self.waiting.setdefault(image, row)
             if first is not row and patient_of(first.record) != patient_of(record):
                 yield Problem(f"{first.manifest.name} and {manifest.name} give {image} to different patients.")
-            self.archives.add(_archive_of(image))
+            self.archives.add(archive_of(image))
             self.masks.update(self._within(folder, mask) for mask in manifest.masks_in(record))
         yield Held(manifest.comments)
         yield from [PassedOver("comment")] * manifest.comments
+
+    def _problems_with_dates(self, manifest: Manifest, folder: str) -> Iterator[Problem]:
+        yield from manifest.dates.problems()
+        try:
+            manifest.dates.check()
+        except InputError as error:
+            if self._is_the_sources_own(folder):
+                raise
+            manifest.taken = ""  # its photos keep their patients, and go by the day that they were first seen
+            yield Problem(str(error))
 
     def _is_the_sources_own(self, folder: str) -> bool:
         return not folder and not self.in_archive
@@ -121,7 +132,7 @@ class Enclosed:
             return self._within(folder, record["path"])
 
         try:
-            manifest = Manifest(file, f"{self.source.name}/{path}", find, self.labels)
+            manifest = Manifest(file, f"{self.source.name}/{path}", find, self.labels, self.source.dates)
         except (Rejected, OSError) as error:
             raise InputError(f"{self.source.name}/{path} cannot be read: {error}.") from error
         manifest.check(image_of)
@@ -144,7 +155,7 @@ class Enclosed:
         return url.removeprefix(top) if is_inside else files.shown(path).replace("\\", "/").removeprefix("./")
 
 
-def _archive_of(path: str) -> str:
+def archive_of(path: str) -> str:
     """The start of a path that names an archive, if any does."""
     starts = accumulate(path.split("/"), lambda folder, name: f"{folder}/{name}")
     return next(filter(is_archive, starts), "")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from cvi_batch.dates import Order
 from cvi_batch.limits import Limits
 from cvi_batch.redaction import as_one_line
 from cvi_batch.sources.items import File, Item
@@ -24,6 +25,8 @@ class Source:
     exclude: Collection[str] = ()  # our own outputs, where they lie inside it
     site: str = ""  # of its patients
     known_as: str | None = None  # the name under which the output has its photos already
+    pattern: str = ""  # of its photos' paths
+    dates: Order | None = None  # if its user has said
 
     @property
     def name(self) -> str:
@@ -63,6 +66,13 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """Something that a person should know, though every photo has its row."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class WholeArchive:
     """This archive has been listed to its end."""
 
@@ -77,7 +87,7 @@ class Tar:
     entries: Iterator["Entry"]
 
 
-Entry = Held | Item | PassedOver | Problem | WholeArchive | Tar
+Entry = Held | Item | PassedOver | Problem | Notice | WholeArchive | Tar
 
 
 @dataclass
@@ -86,6 +96,7 @@ class Listing:
     items: list[Item] = field(default_factory=list)
     passed_over: list[PassedOver] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
     whole_archives: list[Item] = field(default_factory=list)
 
     @classmethod
@@ -108,6 +119,8 @@ class Listing:
                 self.passed_over.append(entry)
             case Problem(message):
                 self.problems.append(as_one_line(message))
+            case Notice(message):
+                self.notices.append(as_one_line(message))
             case WholeArchive(archive):
                 self.whole_archives.append(archive)
 

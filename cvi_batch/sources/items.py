@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, Protocol, Self
 
 from cvi_batch.clinical import Reason, Status
+from cvi_batch.dates import read_date
 from cvi_batch.imaging.photo import Annotation, Photo
-from cvi_batch.patients import Patient, patient_of
+from cvi_batch.patients import Patient, patient_of, taken_in
 from cvi_batch.redaction import without_secrets
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import Named, digest, photo_key
@@ -82,6 +84,7 @@ class Item:
     raters: tuple[Rater, ...] = ()
     columns: tuple[tuple[str, str], ...] = ()  # a manifest's row
     fault: Fault | None = None  # already known, so the photo is not read
+    taken: date | None = None  # the day that its columns mean
 
     @property
     def patient(self) -> Patient | None:
@@ -102,7 +105,10 @@ class Item:
 
     def stamp(self, source: str) -> int:
         """Changes when the photo's row of scores could."""
-        return digest(source, self.image, self.file.version, self.mask.version if self.mask else None, self.columns)
+        parts = source, self.image, self.file.version, self.mask.version if self.mask else None, self.columns
+        if self.taken and read_date(taken_in(dict(self.columns))).is_ambiguous:  # so its columns do not say it all
+            return digest(*parts, str(self.taken))
+        return digest(*parts)
 
     def store_stamp(self) -> str:
         """Changes when its rows in a store could."""

@@ -19,6 +19,8 @@ from cvi_batch.sources.items import File, Item
 from cvi_batch.sources.labels import LabelColumns, canonical
 from cvi_batch.sources.litter import NOTE, is_hidden
 from cvi_batch.sources.manifest import find_from, read_manifest
+from cvi_batch.sources.named_by_path import named_by_path
+from cvi_batch.sources.patterns import Pattern
 from cvi_batch.sources.tables import TABLES
 from cvi_batch.storage import files
 
@@ -33,6 +35,8 @@ def entries_of(source: Source, labels: LabelColumns | None = None) -> Iterator[E
     A source that cannot be used is an error at once. The listing itself is done as the entries are asked for.
     """
     entries = _entries_of(source, labels)
+    if source.pattern:
+        entries = named_by_path(entries, Pattern(source.pattern), source)
     return _at_site(source.site, entries) if source.site else entries
 
 

@@ -9,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice, zip_longest
 
+from cvi_batch.dates import Order
 from cvi_batch.errors import InputError, problems_in
-from cvi_batch.patients import patient_heading, site_heading
+from cvi_batch.patients import patient_heading, site_heading, taken_heading
 from cvi_batch.redaction import carried
 from cvi_batch.sources import columns
 from cvi_batch.sources.annotations import PaintedMask
 from cvi_batch.sources.columns import FLAGS, Record, label_in
+from cvi_batch.sources.date_columns import DateColumn
 from cvi_batch.sources.entries import Entry, Held, PassedOver, Problem, Source
 from cvi_batch.sources.folders import AT_A_TIME, file_spelt_like
 from cvi_batch.sources.items import File, Item
@@ -36,7 +38,7 @@ class Manifest:
     `labels` are given for training. They are then checked too, and a missing file is a fault of the table.
     """
 
-    def __init__(self, file: File, name: str, find: Find, labels: LabelColumns | None) -> None:
+    def __init__(self, file: File, name: str, find: Find, labels: LabelColumns | None, dates: Order | None) -> None:
         self.name = name
         self.find = find
         self.labels = labels
@@ -47,6 +49,8 @@ class Manifest:
         if problems:
             raise problems_in(name, [f"header: {problem}" for problem in problems])
         self.patient, self.site = patient_heading(tuple(self.names)), site_heading(tuple(self.names))
+        self.taken = "" if labels else taken_heading(tuple(self.names))
+        self.dates = DateColumn(name, dates)
         self.annotations = list(filter(columns.is_annotation, self.names))
         self.path_columns = {"path", "mask", *self.annotations}
         self.rows = self.comments = 0  # once it is checked: the rows that are not blank, and the comments among them
@@ -67,6 +71,8 @@ class Manifest:
             earlier = first_row_of.setdefault(image_of(record), number)
             if earlier != number:
                 problems.append((number, f"'{image_of(record)}' is already in row {earlier}"))
+            if self.taken:
+                self.dates.add(record[self.taken], f"row {number}")
             if self.labels:
                 problems += [(number, problem) for problem in self._training_problems(record, self.labels)]
                 rows_with_label[label_in(record, LabelColumns())].append(number)
@@ -94,7 +100,7 @@ class Manifest:
         if self.patient:
             kept["patient"] = kept[self.patient]
         painted = [record[name] for name in self.annotations if record[name]] if self.labels else []
-        return Item(
+        item = Item(
             image,
             file,
             label=label_in(kept, self.labels) if self.labels else "",
@@ -102,6 +108,7 @@ class Manifest:
             raters=tuple(PaintedMask(self.find(path)) for path in painted),
             columns=tuple(kept.items()),
         )
+        return self.dates.dated(item, record[self.taken]) if self.taken else item
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """Those below the header that are not blank."""
@@ -137,9 +144,10 @@ def read_manifest(source: Source, file: File, labels: LabelColumns | None) -> It
     """Of a manifest that is the source itself."""
     folder, name = files.split(source.url)
     find = partial(find_from, folder, source)
-    manifest = Manifest(file, files.join(files.shown(folder), name), find, labels)
+    manifest = Manifest(file, files.join(files.shown(folder), name), find, labels, source.dates)
     manifest.check(_image)
-    problems = []
+    manifest.dates.check()
+    problems = manifest.dates.problems()
     if manifest.rows > manifest.comments and not any(find(record["path"]).exists for record in manifest.records()):
         absent = f"None of the files in {source.name} exists."
         if not source.had_photos:

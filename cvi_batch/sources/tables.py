@@ -42,7 +42,7 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
-def read_table(file: File, name: str, is_header: IsHeader) -> Table:
+def read_table(file: File, name: str, is_header: IsHeader, wanted: str = "'path'") -> Table:
     """The table from its header on. Titles and notes above that are passed over. `name` gives its suffix.
 
     A file has several readings: one for each sheet of a workbook, or for each separator that text might have.
@@ -55,9 +55,9 @@ def read_table(file: File, name: str, is_header: IsHeader) -> Table:
         readings = _readings(file, suffix)
         headers = {key: header for key, table in readings.items() if (header := _find_header(table, is_header))}
         if not headers:
-            raise NoHeader(f"{name} has no header row with a 'path' column. It starts: {_start(readings)!r:.200}")
+            raise NoHeader(f"{name} has no header row with a {wanted} column. It starts: {_start(readings)!r:.200}")
         if suffix == "xlsx" and len(headers) > 1:
-            raise InputError(f"{name} has photos on several sheets ({', '.join(headers)}). Keep one.")
+            raise InputError(f"{name} has such a table on several sheets ({', '.join(headers)}). Keep one.")
         best = max(headers, key=lambda key: len(headers[key].cells))
         table, header = readings[best], headers[best]
         check_limit(sum(map(bool, header.cells)), MOST_COLUMNS, "columns")

@@ -12,13 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from cvi_batch.clinical import Surface, urgency
+from cvi_batch.dates import read_date
 from cvi_batch.learning.fitted import Arrays
 from cvi_batch.methods.description import Layout
+from cvi_batch.patients import taken_in
 from cvi_batch.redaction import carried
 
 if TYPE_CHECKING:
     import xarray
 
+CHANGED_SINCE_1 = {"urgency", "inputs", "taken_on", "read_on"}  # columns of scores
 FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
     "deep-semantic": {
         "views": 9,
@@ -129,9 +132,7 @@ def migrated_limits(limits: str | dict[str, float] | None) -> dict[str, float] |
 
 
 def migrated_schema(schema: pa.Schema) -> pa.Schema:
-    """Format 1 of results kept a rank for the report in `urgency`. Now that column holds the urgency's name."""
-    place = schema.get_field_index("urgency")
-    return schema if place < 0 else schema.set(place, pa.field("urgency", pa.string()))
+    return migrated_rows(schema.empty_table()).schema
 
 
 def migrated_inputs(inputs: str | None) -> str | None:
@@ -143,13 +144,17 @@ def migrated_inputs(inputs: str | None) -> str | None:
 
 
 def migrated_rows(rows: pa.Table) -> pa.Table:
-    """Format 1 also kept the signatures of a manifest's URLs."""
-    if "inputs" in rows.column_names:
-        inputs = pa.array(map(migrated_inputs, rows["inputs"].to_pylist()), pa.string())
-        rows = rows.set_column(rows.column_names.index("inputs"), "inputs", inputs)
-    if "urgency" not in rows.column_names:
+    """Format 1 kept a rank in `urgency`, a hash in `leg`, and the signatures of a manifest's URLs. It had no days."""
+    if "inputs" not in rows.column_names:  # they are pictures
         return rows
     names = ("status", "reason", "label", "band")
     columns = [rows[name].to_pylist() if name in rows.column_names else [None] * len(rows) for name in names]
-    urgencies = pa.array(map(urgency, *columns), pa.string())
-    return rows.set_column(rows.column_names.index("urgency"), "urgency", urgencies)
+    inputs = list(map(migrated_inputs, rows["inputs"].to_pylist()))
+    taken = (read_date(taken_in(json.loads(row or "{}"))).day() for row in inputs)
+    changed = {
+        "urgency": pa.array(map(urgency, *columns), pa.string()),
+        "inputs": pa.array(inputs, pa.string()),
+        "taken_on": pa.array(taken, pa.date32()),
+        "read_on": pa.nulls(len(rows), pa.date32()),
+    }
+    return pa.table({name: rows[name] for name in rows.column_names if name != "leg"} | changed)

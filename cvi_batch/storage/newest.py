@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvi_batch.clinical import Status
-from cvi_batch.patients import leg_of, patient_of
+from cvi_batch.patients import patient_of, side_of, taken_in
 from cvi_batch.redaction import without_secrets
 
-OF_THE_LISTING = ("inputs", "leg")  # known without reading the photo, so they are always the newest row's
+OF_THE_LISTING = ("inputs", "taken_on")  # known without reading the photo, so they are always the newest row's
 
 
 def failed_keys(rows: pa.Table) -> pa.Array:
@@ -52,6 +52,6 @@ def _may_be_one_photo(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
 
 def _signs(row: dict[str, Any]) -> tuple[object, ...]:
     columns = json.loads(row["inputs"] or "{}")
-    patient, leg = patient_of(columns), leg_of(columns)
+    patient = patient_of(columns)
     who = (patient.site, patient.id) if patient else (None, None)
-    return row["sha256"], without_secrets(columns.get("path", "")), *who, leg and leg[-1], columns.get("taken")
+    return row["sha256"], without_secrets(columns.get("path", "")), *who, side_of(columns), taken_in(columns)

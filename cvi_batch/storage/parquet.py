@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from cvi_batch.errors import Damaged, InputError
 from cvi_batch.storage import files
-from cvi_batch.storage.migrations import migrated_rows, migrated_schema
+from cvi_batch.storage.migrations import CHANGED_SINCE_1, migrated_rows, migrated_schema
 from cvi_batch.storage.systems import is_remote
 
 FORMAT_VERSION = 2
@@ -42,12 +42,14 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
 
 def read_header(url: str) -> Header:
     with _opened(url) as (file, version):
-        return Header(version, migrated_schema(file.schema_arrow), json.loads(file.metadata.metadata[b"about"]))
+        with _damage_named(url):
+            schema = migrated_schema(file.schema_arrow) if version == 1 else file.schema_arrow
+        return Header(version, schema, json.loads(file.metadata.metadata[b"about"]))
 
 
 def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     with _opened(url) as (file, version):
-        needs_migrating = version == 1 and (columns is None or not {"urgency", "inputs"}.isdisjoint(columns))
+        needs_migrating = version == 1 and (columns is None or not CHANGED_SINCE_1.isdisjoint(columns))
         for group in range(file.num_row_groups):
             with _damage_named(url):
                 rows = file.read_row_group(group, None if needs_migrating else columns, use_threads=False)
@@ -57,6 +59,10 @@ def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.T
 def rewrite(url: str, change: Callable[[pa.Table], pa.Table]) -> None:
     header = read_header(url)
     write_tables(url, header.schema, map(change, read_tables(url)), **header.about)
+
+
+def read_whole(url: str, columns: Sequence[str] | None = None) -> pa.Table:
+    return joined([*read_tables(url, columns)] or [read_header(url).schema.empty_table()])
 
 
 @contextmanager

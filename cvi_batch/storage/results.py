@@ -8,7 +8,6 @@ work does not grow with the number of old parts. It and `scores.csv` can always 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvi_batch.clinical import GRADED, Status
+from cvi_batch.dates import now
 from cvi_batch.errors import Damaged
 from cvi_batch.storage import files, parquet
 from cvi_batch.storage.model import Model
@@ -25,16 +25,22 @@ from cvi_batch.storage.parquet import GROUP_ROWS, read_header, read_tables, writ
 
 FOLD_ROWS = 200_000  # of new parts, that are held in memory before they are taken into the snapshot
 RUN_TIME = "%Y%m%dT%H%M%SZ"  # as a run's id ends
-TEXT, NUMBER, HASH = pa.string(), pa.float64(), pa.int64()
+TEXT, NUMBER, HASH, DAY = pa.string(), pa.float64(), pa.int64(), pa.date32()
 # What later runs and the report go by. The CSV leaves these out.
 BOOKKEEPING = {
     "key": HASH,
     "stamp": HASH,
     "rules": HASH,  # of the limits and the version, under which a rejection stands
-    "leg": HASH,
     "inputs": TEXT,  # the manifest's row, as JSON
+    "taken_on": DAY,  # the day that it means
+    "read_on": DAY,  # by the clinic's calendar. Format 1 has none
 }
 Row = dict[str, Any]
+
+
+def run_number(name: str) -> int:
+    """Of a run's id, or of a file that is named for one. 0 is no run."""
+    return int(name.partition("-")[0] or 0)
 
 
 def grade_columns(model: Model) -> dict[str, pa.DataType]:
@@ -94,11 +100,10 @@ class Results:
     def note_run(self, run: Mapping[str, Any]) -> None:
         files.write(f"{self.url}/run.json", json.dumps(run, indent=2))
 
-    def new_run_id(self) -> str:
+    def new_run_id(self, after: int) -> str:
         """Runs are numbered, so that which row is newest does not depend on anyone's clock."""
-        last_part = max([self.header().last_part or "0", *self.parts()])
-        last_number = int(last_part.split("-")[0])
-        return f"{last_number + 1:06d}-{datetime.now(UTC):{RUN_TIME}}"
+        last_number = max(after, *map(run_number, [self.header().last_part, *self.parts()]))
+        return f"{last_number + 1:06d}-{now():{RUN_TIME}}"
 
     def sources(self) -> set[str]:
         """The names of those that have a current row."""
@@ -164,7 +169,7 @@ class Results:
         old = self.header()
         new = parquet.joined([schema.empty_table(), *tables])
         if contested := set(failed_keys(new).to_pylist()) - set(retired):
-            new = parquet.joined([schema.empty_table(), *_with_keys(self.current(), contested), new])
+            new = parquet.joined([schema.empty_table(), *with_keys(self.current(), contested), new])
         new = current_rows(new)
         inputs = dict.fromkeys(old.inputs)
         for manifest_row in new["inputs"].drop_null().to_pylist():
@@ -182,7 +187,7 @@ class Results:
     def rows_of(self, keys: Collection[int], columns: Sequence[str]) -> Iterator[Row]:
         """The current rows of these photos."""
         if keys:
-            for table in _with_keys(self.current(["key", *columns]), keys):
+            for table in with_keys(self.current(["key", *columns]), keys):
                 yield from table.to_pylist()
 
     def purge(self, rows: Collection[tuple[int, str]]) -> None:
@@ -195,7 +200,7 @@ class Results:
 
         if keys:
             for url in map(self.part_url, self.parts()):
-                if any(map(len, _with_keys(read_tables(url, ["key"]), keys))):
+                if any(map(len, with_keys(read_tables(url, ["key"]), keys))):
                     parquet.rewrite(url, without_them)
             self.look_again_at(keys)  # another patient's earlier photo may have had the same name
         for name in files.names_in(self.url):
@@ -206,11 +211,11 @@ class Results:
         """Write the snapshot again, with what the parts that it has taken in now say of these photos."""
         header = self.header()
         parts = [self.part_url(name) for name in self.parts() if keys and name <= header.last_part]
-        history = [table for url in parts for table in _with_keys(read_tables(url), keys) if len(table)]
+        history = [table for url in parts for table in with_keys(read_tables(url), keys) if len(table)]
         self._fold(header.schema, history, header.last_part, retired=keys)
 
 
-def _with_keys(tables: Iterable[pa.Table], keys: Collection[int]) -> Iterator[pa.Table]:
+def with_keys(tables: Iterable[pa.Table], keys: Collection[int]) -> Iterator[pa.Table]:
     wanted = pa.array(list(keys), HASH)
     return (table.filter(pc.is_in(table["key"], wanted)) for table in tables)
 
