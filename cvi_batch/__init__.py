@@ -1,4 +1,7 @@
-"""Grade chronic venous insufficiency from leg photos. Each command is a function of the same name."""
+"""Grade chronic venous insufficiency from leg photos. Each command is a function of the same name.
+
+The one exception is `review`, which is `serve`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
     from cvi_batch.evaluation.similar import similar
     from cvi_batch.inspection import inspect
     from cvi_batch.job import run
+    from cvi_batch.review.decide import decide
+    from cvi_batch.review.serve import serve
     from cvi_batch.scoring.explain import explain
     from cvi_batch.scoring.forget import forget
     from cvi_batch.scoring.score import score
@@ -27,6 +32,7 @@ __all__ = [
     "Remote",
     "Unavailable",
     "compare",
+    "decide",
     "draw",
     "evaluate",
     "explain",
@@ -36,6 +42,7 @@ __all__ = [
     "open_store",
     "run",
     "score",
+    "serve",
     "similar",
     "train",
 ]
@@ -44,6 +51,7 @@ __all__ = [
 _MODULES = {
     "Remote": "cluster.connect",
     "compare": "evaluation.compare",
+    "decide": "review.decide",
     "draw": "training.draw",
     "evaluate": "evaluation.evaluate",
     "explain": "scoring.explain",
@@ -53,6 +61,7 @@ _MODULES = {
     "open_store": "storage.store",
     "run": "job",
     "score": "scoring.score",
+    "serve": "review.serve",
     "similar": "evaluation.similar",
     "train": "training.train",
 }

@@ -44,6 +44,8 @@ Protocol = Annotated[str, Option(metavar="grouped|published", help="published is
 Repeats = Annotated[int, Option(min=1, help="How many times to split afresh.")]
 Folds = Annotated[int | None, Option(min=2, help="Use k-fold. [default: hold out a third]")]
 Site = Annotated[str | None, Option(metavar="NAME", help="The clinic whose ids the patients have.")]
+Dates = Annotated[str | None, Option(metavar="day-first|month-first", help="How to read a date such as 03/04/2027.")]
+Scores = Annotated[str, Argument(metavar="DIR", help="A folder of scores.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be scored, and write nothing.")]
 
 
@@ -130,6 +132,12 @@ def score(
     out: Out,
     model: Model = None,
     site: Site = None,
+    pattern: Annotated[
+        str | None, Option(metavar="PATTERN", help="Reads paths such as '{patient}/{taken}/{side}.*'.")
+    ] = None,
+    dates: Dates = None,
+    group: Annotated[str | None, Option(metavar="NAME", help="A group that may read the output.")] = None,
+    metrics: Annotated[str | None, Option(metavar="FILE.prom", help="A second place for the metrics.")] = None,
     dry_run: DryRun = False,
     limits: Limits = None,
     backbone: Backbone = None,
@@ -141,6 +149,26 @@ def score(
 ) -> None:
     """Grade the photos that are new since the last run."""
     _call("score", locals())
+
+
+@app.command()
+def review(
+    folder: Scores,
+    port: Annotated[int | None, Option(min=0, max=65535, help="0 takes any that is free. [default: 8414]")] = None,
+    proxy_url: Annotated[str | None, Option(metavar="URL", help="Where the clinic's own proxy serves it.")] = None,
+) -> None:
+    """Serve the worklist on this machine, and print its address."""
+    _call("serve", locals())
+
+
+@app.command()
+def decide(
+    folder: Scores,
+    table: Annotated[str, Argument(metavar="TABLE", help="Has patient and side, or image. And done, label, note, by.")],
+    dates: Dates = None,
+) -> None:
+    """Record decisions on the worklist from a table."""
+    _call("decide", locals())
 
 
 @app.command()

@@ -124,6 +124,19 @@ class Reason(StrEnum):
         return _FOR_REVIEW.get(self) or _USUAL_WORDS.get(self, "")
 
 
+# Many people's files can be equally empty, or hold the same error page.
+NOT_PICTURES = (Reason.EMPTY, Reason.NOT_AN_IMAGE)
+FOR_WHAT_IT_SHOWS = (  # a photo that is rejected for one of these can still be looked at
+    Reason.NO_LEG,
+    Reason.COVERED_LEG,
+    Reason.TOO_DARK,
+    Reason.TOO_SMALL,
+    Reason.TOO_BLURRED,
+    Reason.BUSY_BACKGROUND,
+    Reason.SEVERAL_SHAPES,
+    Reason.FEATURELESS,
+    Reason.BAD_MASK,
+)
 _FOR_REVIEW = {
     Reason.POSSIBLE_ULCER: "There may be an ulcer, although the grade is not severe.",
     Reason.POSSIBLY_SEVERE: "There may be skin damage, which would make the grade severe.",

@@ -7,8 +7,9 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from cvi_batch.errors import unknown
 from cvi_batch.patients import UNKNOWN, folded
 
 # In English, German, French, Spanish, Italian, Dutch and Portuguese. Any start of three letters or more will do.
@@ -29,8 +30,8 @@ MONTHS = (
 WEEKDAYS = "mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun"
 FILLER = re.compile(rf"\b(({WEEKDAYS})(day)?|the|of|de|at)\b|(?<=\d)(st|nd|rd|th|er)\b|[年月日]")
 CLOCK = r"\d\d?(:\d\d){1,2}|\d\d([.h_-]?\d\d){1,2}|\d\.\d\d|\d\d?(?= ?[ap]m)"
-# The day is the one that was written, whatever the time zone.
-TIME_OF_DAY = re.compile(rf"[t ,_-]+({CLOCK})([.,]\d+)? ?([ap]\.?m\.?|uhr)? ?(z|[a-z]{{2,4}}t|utc|[cg][em]t)? ?([+-]\d\d:?(\d\d)?)?")
+ZONE = r"(z|[a-z]{2,4}t|utc)? ?([+-]\d\d:?(\d\d)?)?"  # the day is the one that was written, whatever this is
+TIME_OF_DAY = re.compile(rf"[t ,_-]+({CLOCK})([.,]\d+)? ?([ap]\.?m\.?|uhr)? ?{ZONE}")
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?=[T ]\d\d:|$)")
 SPREADSHEET_EPOCH, SPREADSHEET_DAYS = date(1899, 12, 30), range(36526, 73051)  # from 2000 to 2099
 YEARS = range(1950, 2100)
@@ -40,6 +41,12 @@ LONGEST = 60  # characters
 class Order(StrEnum):
     DAY_FIRST = "day-first"
     MONTH_FIRST = "month-first"
+
+    @classmethod
+    def named(cls, name: str | None) -> Self | None:
+        if name and name not in list(cls):
+            raise unknown("order of dates", name, cls)
+        return cls(name) if name else None
 
 
 class Written(NamedTuple):
@@ -129,6 +136,10 @@ def now() -> datetime:
     return datetime.fromtimestamp(time.time(), UTC).replace(microsecond=0)
 
 
+def timestamp() -> str:
+    return f"{now():%Y-%m-%dT%H:%M:%SZ}"
+
+
 def today() -> date:
     """By the machine's time zone, which is taken for the clinic's."""
     return now().astimezone().date()
@@ -137,3 +148,9 @@ def today() -> date:
 def day_in_words(day: date) -> str:
     """As nobody can misread it: Mon 4 Jan 2027."""
     return f"{calendar.day_abbr[day.weekday()]} {day.day} {calendar.month_abbr[day.month]} {day.year}"
+
+
+def time_in_words(stamp: str) -> str:
+    """Of a `timestamp`, in the machine's time zone."""
+    moment = datetime.fromisoformat(stamp).astimezone()
+    return f"{day_in_words(moment.date())} at {moment:%H:%M}"

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,15 +23,20 @@ from pydantic import (
 
 import cvi_batch
 from cvi_batch.cluster.connect import Remote, Scheduler
+from cvi_batch.dates import Order
 from cvi_batch.errors import InputError, Unavailable, unknown
 from cvi_batch.limits import Limits, make_limits
 from cvi_batch.methods import DEFAULT_METHOD, make_method
 from cvi_batch.methods.base import as_list
 from cvi_batch.redaction import logger
+from cvi_batch.scoring.messages import Occasion, recipients_of
+from cvi_batch.scoring.reporting import Reporter
 from cvi_batch.sources.entries import Source
 from cvi_batch.sources.listing import has_patients_without_site
-from cvi_batch.storage.files import PathLike, url_of
+from cvi_batch.sources.patterns import Pattern
+from cvi_batch.storage.files import PathLike, shown, url_of
 from cvi_batch.storage.model import BUNDLED
+from cvi_batch.storage.results import Results
 from cvi_batch.waiting import within
 
 # The figures of an evaluation that a model file keeps.
@@ -51,13 +57,14 @@ MOST_CHARACTERS = 2**18
 log = logger(__name__)
 
 
-def _expanded(text: str) -> str:
+def _expanded(text: str, is_secret: bool = False) -> str:
     """With ${VARIABLES} filled in, or ${VARIABLE:-a default}."""
 
     def value(found: re.Match[str]) -> str:
         given = os.environ.get(found["name"]) or found["default"]
         if not given:
-            raise InputError(f"'{text}' needs the environment variable {found['name']}, which is not set.")
+            what = "An address" if is_secret else f"'{text}'"
+            raise InputError(f"{what} needs the environment variable {found['name']}, which is not set.")
         return given
 
     return re.sub(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}", value, text.strip())
@@ -127,11 +134,22 @@ class Evaluate(Train):
     limits: dict[str, float] | None = None
 
 
+class Notify(Section):
+    url: Annotated[str, Field(repr=False), AfterValidator(partial(_expanded, is_secret=True))]
+    on: Annotated[list[Occasion] | None, BeforeValidator(as_list), Field(min_length=1)] = None
+    patients: bool | None = None
+
+
 class Score(Section):
     source: Place
     out: Place
     model: Place | None = None
     site: str | None = None
+    pattern: str | None = None
+    dates: Order | None = None
+    group: str | None = None
+    notify: Annotated[list[Notify] | None, BeforeValidator(as_list)] = None
+    metrics: Place | None = None
     backbone: Place | None = None
     device: str | None = None
     limits: dict[str, float] | None = None
@@ -147,6 +165,10 @@ class Job(Section):
     evaluate: Evaluate | None = None
     train: Train | None = None
     score: Annotated[list[Score], BeforeValidator(as_list)] = []
+    # For every [[score]] that has none of its own.
+    group: str | None = None
+    notify: Annotated[list[Notify], BeforeValidator(as_list)] = []
+    metrics: Place | None = None
 
     @property
     def only_scores(self) -> bool:
@@ -189,6 +211,8 @@ def _check(job: Job) -> None:
         raise InputError("There is nothing to do. Add [extract], [evaluate], [train] or [score].")
     for limited in (*job.score, job.extract, job.evaluate):
         make_limits(limited.limits if limited else None)
+    for pattern in filter(None, (step.pattern for step in job.score)):
+        Pattern(pattern)
     if job.extract:
         make_method(job.extract.method, job.extract.settings)
     for name, step in (("evaluate", job.evaluate), ("train", job.train)):
@@ -246,7 +270,8 @@ def run(
         if steps.evaluate and _fit_alike(steps.evaluate, steps.train):
             figures = {name: results["evaluate"].get(name) for name in HEADLINE}
         results["train"] = cvi_batch.train(**steps.train.arguments(**extracted, figures=figures))
-    return results | _score_each(steps.score, dry_run=dry_run, **trained, **cluster)
+    shared = steps.model_dump(include={"group", "notify", "metrics"}, exclude_none=True)
+    return results | _score_each(steps.score, dry_run=dry_run, **trained, **cluster, **shared)
 
 
 def _fit_alike(evaluation: Evaluate, training: Train) -> bool:
@@ -260,7 +285,7 @@ def _check_sites(steps: list[Score]) -> None:
     for step in steps:
         if step.site is None:
             url, out = url_of(step.source), url_of(step.out)
-            undeclared[out][url] = Source(url, make_limits(step.limits), exclude=[out])
+            undeclared[out][url] = Source(url, make_limits(step.limits), exclude=[out], pattern=step.pattern or "")
     for out, sources in undeclared.items():
         unclear = [source.name for source in sources.values() if len(sources) > 1 and has_patients_without_site(source)]
         if len(unclear) > 1:
@@ -270,9 +295,20 @@ def _check_sites(steps: list[Score]) -> None:
             )
 
 
+def _failure_reported(arguments: dict[str, Any]) -> AbstractContextManager[None]:
+    """As a failure of the `score` that has these arguments."""
+    if arguments["dry_run"]:
+        return nullcontext()
+    source, results = shown(url_of(arguments["source"])), Results(url_of(arguments["out"]))
+    recipients = recipients_of(arguments["notify"])
+    return Reporter(results, source, recipients=recipients, metrics_file=arguments.get("metrics")).reporting_failure()
+
+
 def _score_each(steps: list[Score], **defaults: Any) -> dict[str, Any]:
     """One missing source must not keep the others waiting, so errors are raised at the end."""
-    _check_sites(steps)
+    if steps:
+        with _failure_reported(steps[0].arguments(**defaults)):
+            _check_sites(steps)
     results, errors = {}, []
     for number, step in enumerate(steps, 1):
         try:

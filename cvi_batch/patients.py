@@ -26,8 +26,11 @@ TAKEN_HEADINGS = (
     "(date)?(taken|captured|photographed)(on|at|date)?|(photo|image|picture|capture|visit)(date|day)|dateof(photo|visit)",
     "date|datum|fecha",
 )
-SIDES = dict.fromkeys("left l lt lft lh links linkes gauche izquierda izq sinistra sx esquerda".split(), "left")
-SIDES |= dict.fromkeys("right r rt rgt rh rechts rechtes droite derecha der destra dx direita".split(), "right")
+SIDE_WORDS = {
+    "left": "left l lt lft lh links linkes gauche izquierda izq sinistra sx esquerda",
+    "right": "right r rt rgt rh rechts rechtes droite derecha der destra dx direita",
+}
+SIDES = {word: side for side, words in SIDE_WORDS.items() for word in words.split()}
 UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-", "?")  # of a side or a date
 Columns = Mapping[str, str]  # a manifest's row
 

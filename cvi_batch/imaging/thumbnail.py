@@ -18,8 +18,12 @@ def reduced(pixels: np.ndarray, side: int = SIDE) -> np.ndarray:
 
 def thumbnail(pixels: np.ndarray, side: int = SIDE) -> str:
     """A JPEG, in base64."""
-    small = cv2.cvtColor(reduced(pixels, side), cv2.COLOR_RGB2BGR)
-    return b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1]).decode()
+    return b64encode(as_jpeg(reduced(pixels, side), quality=75)).decode()
+
+
+def as_jpeg(pixels: np.ndarray, quality: int) -> bytes:
+    in_bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", in_bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
 def from_thumbnail(text: str) -> np.ndarray:

@@ -37,6 +37,17 @@ def overlay(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray) -> np.nd
     return painted
 
 
+def packed_findings(boxes: np.ndarray, counted: np.ndarray) -> bytes:
+    """What `overlay` draws, to keep until someone opens the photo at full size."""
+    drawn = np.isin(counted, [CONCEPTS.index(name) for name in COLOURS])
+    return np.column_stack([boxes[drawn], counted[drawn]]).astype("<f2").tobytes()
+
+
+def overlay_from(pixels: np.ndarray, findings: bytes) -> np.ndarray:
+    table = np.frombuffer(findings, "<f2").reshape(-1, 5).astype(np.float32)
+    return overlay(pixels, table[:, :4], table[:, 4])
+
+
 def masked(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The photo with everything outside the boxes faded."""
     return np.where(_region(pixels, boxes)[..., None], pixels, 200 + pixels // 5)

@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cvi_batch.clinical import Reason
+from cvi_batch.dates import day_in_words, time_in_words
 from cvi_batch.report.overlay import COLOURS, WORDS
 
 
@@ -30,6 +32,9 @@ def _templates() -> Environment:
         "percent": "{:.0%}".format,
         "count": "{:,}".format,
         "probabilities": _probabilities,
+        "day": day_in_words,
+        "time": time_in_words,
+        "usual_words": lambda reason: Reason(reason).message,
     }
     return templates
 

@@ -1,1 +1,1 @@
-"""What a clinic reads in the morning."""
+"""What a clinic works through in the morning: photos -> visits -> legs -> the worklist <- decisions."""

@@ -1,100 +1,170 @@
-"""The night's rows -> a list to read from the top. Whole rows are held only for the entries that are shown."""
+"""A folder's legs and visits, in a database in memory. The rules are in `rules/`, and every output goes by them.
 
-import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+The database holds only numbers. Text stays in Arrow, and is fetched by a sighting's `place` when it is to be shown.
+"""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files as resources
+from itertools import chain
 from typing import Any
 
-import numpy as np
-import pandas as pd
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cvi_batch.clinical import Urgency
-from cvi_batch.patients import site_heading
-from cvi_batch.storage.results import Row
+from cvi_batch.clinical import NOT_PICTURES, SEVERITIES, Urgency
+from cvi_batch.errors import Unavailable
+from cvi_batch.review.decisions import Decisions
+from cvi_batch.review.ledger import SCHEMA, Ledger
+from cvi_batch.sources.folders import file_at
+from cvi_batch.storage.results import Results, Row, run_number
 
-# The page's groups, in order. A row's rank is the place of its urgency here.
-HEADINGS = {
-    Urgency.ULCER: "Suspected ulcer",
-    Urgency.SEVERE: "Severe",
-    Urgency.REVIEW: "Review",
-    Urgency.RETAKE: "Retake",
-    Urgency.MODERATE: "Moderate",
-    Urgency.MILD: "Mild",
-    None: "Graded",
+RANKS: tuple[Urgency | None, ...] = (*Urgency, None)  # a model whose classes are no severities gives no urgency
+TEXTS = ["key", "content", "site", "patient", "side", "image", "site_as_typed", "patient_as_typed"]
+TEXTS += ["part", "status", "reason", "message", "label", "urgency"]
+SETTINGS: dict[str, Any] = {
+    "memory_limit": "350MB",  # past which it works on disk
+    "threads": 2,  # each needs memory of its own
+    "preserve_insertion_order": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
 }
-URGENCIES = tuple(HEADINGS.values())
-LAST_URGENT = list(HEADINGS).index(Urgency.RETAKE)
-# An entry is about 15 kB with its pictures, and 1 kB without.
-MOST_ENTRIES, MOST_EARLIER, MOST_OTHER_PHOTOS = 500, 100, 10
-ENTRY = ["earlier", "leg"]  # photos that agree in these share an entry
-CurrentRows = Callable[[], Iterable[pa.Table]]
 
 
-@dataclass(frozen=True)
-class Entry:
-    row: Row  # of the leg's worst photo
-    rank: int
-    earlier: bool  # from before tonight
-    others: list[Row]  # the first few of its other photos
-    other_count: int
-
-    @property
-    def inputs(self) -> dict[str, Any]:
-        return json.loads(self.row["inputs"] or "{}")
-
-    @property
-    def site(self) -> str:
-        return self.inputs.get(site_heading(tuple(self.inputs)), "")
+def _listed(words: Any) -> str:
+    return str([str(word) for word in words])
 
 
-@dataclass(frozen=True)
+MACROS = f"""
+CREATE MACRO short_hash(words) AS (md5_number_lower(words) >> 1)::BIGINT;
+CREATE MACRO rank_of(urgency) AS (list_position({_listed(Urgency)}, urgency) - 1)::TINYINT;
+-- Each order is one number, which is far quicker to compare than its parts. Sightings: the best, and then the newest.
+CREATE MACRO sighting_order(merit, run, place) AS (merit::BIGINT << 60) + (run::BIGINT << 32) + place;
+-- Photos: the graded, and then the most urgent and the most severe.
+CREATE MACRO photo_order(is_graded, rank, severity, p_severe, place) AS
+    ((NOT is_graded)::BIGINT << 60) + (rank::BIGINT << 56) + ((2 - severity)::BIGINT << 52)
+    + ((1e5 * (1 - coalesce(p_severe, 0)))::BIGINT << 32) + place;
+"""
+SIGHTINGS = f"""
+SELECT
+    place, key, content, site, patient, side, taken, first_run, first_seen, last_run, ulcer_run, stands,
+    hash(image) AS name,
+    (patient != '')::TINYINT * 4 + (site != '')::TINYINT * 2 + (side != '')::TINYINT AS detail,
+    status != 'failed' AS is_read,
+    status != 'failed' AND NOT list_contains({_listed(NOT_PICTURES)}, coalesce(reason, '')) AS is_picture,
+    label IS NOT NULL AS is_graded,
+    coalesce(rank_of(urgency), {RANKS.index(None)})::TINYINT AS rank,
+    coalesce(list_position({_listed(SEVERITIES)}, label) - 1, -1)::TINYINT AS severity,
+    (hash(label) >> 32)::UINTEGER AS label,
+    p_severe::FLOAT AS p_severe
+FROM some_rows
+"""
+
+
+@cache
+def rule(name: str) -> str:
+    return (resources("cvi_batch.review") / "rules" / f"{name}.sql").read_text(encoding="utf-8")
+
+
 class Worklist:
-    entries: list[Entry]  # tonight's, then urgent ones from earlier in the week
-    legs: list[int]  # how many entries tonight has of each urgency, shown or not
-    photos: int
-    earlier_legs: int
+    """Any number of threads may read it, while one changes it."""
 
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.ledger = Ledger(results)
+        self.decisions = Decisions(results.url)
+        self.version = file_at(self.ledger.url).version
+        self.edition = self.ledger.edition()
+        if not self.edition:
+            raise Unavailable("The list is being made again. Try again in a minute.")
+        self.problems: list[str] = []
+        self.last_decision = -1
+        overflow = tempfile.mkdtemp(prefix="cvi-batch-")
+        self._remove_overflow = weakref.finalize(self, shutil.rmtree, overflow, ignore_errors=True)
+        self._db = duckdb.connect(config=SETTINGS | {"temp_directory": overflow})
+        self._db.execute(MACROS)
+        self._texts = self._load_sightings()
+        self.last_run = run_number(pc.max(self._texts["part"]).as_py() or "")
+        self._db.execute(rule("photos"))
+        with self.decisions.lock():
+            rows = self._fresh_decisions()
+        self._apply(rows)
 
-def worklist(current: CurrentRows, night: str, week: str) -> Worklist:
-    """Rows from runs that began at `night` or later are tonight's. A leg's worst photo decides for it."""
-    recent = [_recent(table, night, week) for table in current()]
-    if not recent:
-        return Worklist([], [0] * len(URGENCIES), photos=0, earlier_legs=0)
-    photos = pd.concat(recent, ignore_index=True).sort_values(["rank", "mildness", "key"])
-    worst = photos.drop_duplicates(ENTRY)
-    tonight, earlier = worst[~worst.earlier], worst[worst.earlier]
-    shown = pd.concat([tonight.head(MOST_ENTRIES), earlier.head(MOST_EARLIER)])
+    def close(self) -> None:
+        self._db.close()
+        self._remove_overflow()
 
-    keys_of_entry = photos.merge(shown[ENTRY]).groupby(ENTRY).key.agg(list).to_dict()
-    rows = _rows(current, [key for keys in keys_of_entry.values() for key in keys[: 1 + MOST_OTHER_PHOTOS]])
-    entries = []
-    for leg in shown.itertuples():
-        worst_key, *other_keys = keys_of_entry[leg.earlier, leg.leg]
-        others = [rows[key] for key in other_keys[:MOST_OTHER_PHOTOS]]
-        entries.append(Entry(rows[worst_key], leg.rank, leg.earlier, others, len(other_keys)))
-    legs = np.bincount(tonight["rank"], minlength=len(URGENCIES)).tolist()
-    return Worklist(entries, legs, photos=int((~photos.earlier).sum()), earlier_legs=len(earlier))
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a run, or `forget`, has changed the ledger since."""
+        return file_at(self.ledger.url).version != self.version
 
+    def take_in_decisions(self) -> None:
+        """Those that were added since. The caller holds the lock of `decisions`."""
+        if self.decisions.last_number() > self.last_decision:
+            self._apply(self._fresh_decisions())
 
-def _recent(table: pa.Table, night: str, week: str) -> pd.DataFrame:
-    """What is needed to order tonight's photos, and the week's urgent ones."""
-    began = pc.utf8_slice_codeunits(table["run_id"], -len(week))
-    has_severities = "p_severe" in table.column_names
-    photos = pd.DataFrame(
-        {
-            "key": table["key"].to_numpy(),
-            "leg": table["leg"].to_numpy(),
-            "earlier": np.asarray(pc.less(began, night)),
-            "rank": pc.index_in(table["urgency"], pa.array(list(HEADINGS), pa.string())).to_numpy(),
-            "mildness": 1 - table["p_severe"].fill_null(1).to_numpy() if has_severities else 0,
-        }
-    )
-    is_this_week = np.asarray(pc.greater_equal(began, week))
-    return photos[~photos.earlier | (is_this_week & (photos["rank"] <= LAST_URGENT))]
+    def table(self, query: str, *values: Any, **tables: pa.Table) -> pa.Table:
+        with self.connection(**tables) as db:
+            return db.sql(query, params=values).to_arrow_table()
 
+    def rows(self, query: str, *values: Any) -> list[Row]:
+        return self.table(query, *values).to_pylist()
 
-def _rows(current: CurrentRows, keys: list[int]) -> dict[int, Row]:
-    wanted = (table.filter(np.isin(table["key"], keys)) for table in current())
-    return {row["key"]: row for table in wanted for row in table.to_pylist()}
+    def texts(self, places: Any, columns: list[str] = TEXTS) -> pa.Table:
+        """Of the sightings at these places. An empty place gives an empty row."""
+        wanted = pa.chunked_array([pa.array(places, pa.int32())]) if isinstance(places, list) else places
+        texts = self._texts.select(columns)
+        order = pc.sort_indices(wanted)
+        in_order, pieces, start = wanted.take(order), [], 0
+        for batch in texts.to_batches():  # `take` would first join them all, which doubles the memory
+            end = start + len(batch)
+            inside = in_order.filter(pc.and_(pc.greater_equal(in_order, start), pc.less(in_order, end)))
+            if len(inside):
+                pieces.append(pa.table(batch).take(pc.subtract(inside, start)))
+            start = end
+        pieces.append(texts.schema.empty_table().take(pa.nulls(wanted.null_count, pa.int32())))
+        return pa.concat_tables(pieces).take(pc.sort_indices(order))
+
+    def distinct(self, column: str) -> set[str]:
+        return set(pc.unique(self._texts[column]).drop_null().to_pylist())
+
+    def places_of(self, column: str, values: list[str]) -> pa.Array:
+        """Those of the sightings that have any of these."""
+        return pc.indices_nonzero(pc.is_in(self._texts[column], pa.array(values, pa.string()))).cast(pa.int32())
+
+    @contextmanager
+    def connection(self, **tables: pa.Table) -> Iterator[duckdb.DuckDBPyConnection]:
+        """In a transaction of its own, which is undone unless it is committed."""
+        with self._db.cursor() as db:
+            for name, table in tables.items():
+                db.register(name, table)
+            yield db.begin()
+
+    def _load_sightings(self) -> pa.Table:
+        texts: list[pa.Table] = []
+        start = 0
+        for rows in chain([SCHEMA.empty_table()], self.ledger.tables()):
+            places = pa.array(range(start, start + len(rows)), pa.int32())
+            with self.connection(some_rows=rows.append_column("place", places)) as db:
+                into = "INSERT INTO sightings" if texts else "CREATE TABLE sightings AS"
+                db.execute(into + SIGHTINGS).commit()
+            texts.append(rows.select(TEXTS))
+            start += len(rows)
+        return pa.concat_tables(texts)
+
+    def _fresh_decisions(self) -> pa.Table:
+        rows, problems = self.decisions.after(self.last_decision)
+        self.problems += problems
+        self.last_decision = self.decisions.last_number()
+        return rows
+
+    def _apply(self, decisions: pa.Table) -> None:
+        with self.connection(fresh=decisions) as db:
+            db.execute(rule("marks")).execute(rule("legs")).commit()

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,12 @@ import numpy as np
 from cvi_batch.clinical import Status
 from cvi_batch.cluster.bags import Batch
 from cvi_batch.cluster.versions import versions
+from cvi_batch.dates import timestamp
+from cvi_batch.errors import Expected
 from cvi_batch.redaction import as_one_line, logger
+from cvi_batch.review.journal import Outcome
 from cvi_batch.scoring.chain import Scoring, Written
+from cvi_batch.scoring.messages import new_in_words
 from cvi_batch.scoring.plan import Plan
 from cvi_batch.scoring.publish import counts
 from cvi_batch.sources.entries import in_words
@@ -29,7 +32,7 @@ log = logger(__name__)
 
 @dataclass(frozen=True)
 class Run:
-    """What `run.json` holds. The counts cover every photo found, read tonight or not."""
+    """What `run.json` holds. The `by_` counts cover every photo found, read in this run or not."""
 
     source: str
     model_id: str
@@ -40,11 +43,17 @@ class Run:
     problems: list[str]
     dry_run: bool = False
     run_id: str = ""
+    outcome: str = ""
+    error: str = ""  # what stopped it
+    new: dict[str, int] = field(default_factory=dict)  # photos, by urgency
+    from_forgotten_patients: int = 0  # new photos, which were not graded
+    warnings: list[str] = field(default_factory=list)  # unlike problems, they leave the run complete
     by_status: dict[str, int] = field(default_factory=dict)
     by_reason: dict[str, int] = field(default_factory=dict)
     by_label: dict[str, int] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
-    finished: str = ""
+    started: str = ""
+    finished: str = ""  # when a run last published
     limits: dict[str, float] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
@@ -57,7 +66,7 @@ class Run:
 def dry_summary(plan: Plan, model_id: str) -> Run:
     listing, passed_over = plan.listing, plan.listing.passed_over_by_kind()
     problems = listing.problems + listing.unaccounted(len(np.unique(plan.found)), passed_over)
-    for problem in problems:
+    for problem in problems + listing.notices:
         log.warning("%s", problem)
     examples = [item.image for item in listing.items[:10]]
     log.info("Would read %d of %d photos, such as %a.", len(listing.items), len(plan.found), examples)
@@ -69,6 +78,7 @@ def dry_summary(plan: Plan, model_id: str) -> Run:
         processed=len(listing.items),
         passed_over=dict(passed_over),
         problems=problems,
+        warnings=listing.notices,
         dry_run=True,
     )
 
@@ -95,11 +105,31 @@ def summary_of(
         processed=len(plan.listing.items) - len(forgotten) - len(left),
         passed_over=dict(passed_over),
         problems=list(map(as_one_line, problems + plan.listing.unaccounted(rows, passed_over))),
+        warnings=plan.listing.notices,
         run_id=run.run_id,
-        finished=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        finished=timestamp(),
         limits=asdict(run.limits),
         versions=versions(),
         **tallies,
+    )
+
+
+def failed_run(source: str, error: BaseException, started: str, last: dict[str, Any]) -> Run:
+    """`finished` stays the last run's, so that whatever watches it is not put at ease."""
+    cause = as_one_line(" ".join(error.args) if isinstance(error, Expected) else f"The run was stopped by {error!r}.")
+    return Run(
+        source,
+        model_id="",
+        held=0,
+        found=0,
+        processed=0,
+        passed_over={},
+        problems=[cause],
+        outcome=Outcome.FAILED,
+        error=cause,
+        started=started,
+        finished=last.get("finished", ""),
+        versions=versions(),
     )
 
 
@@ -113,9 +143,10 @@ def _kept_rows(results: Results, failures: dict[int, str]) -> list[str]:
 
 
 def log_summary(run: Run, results: Results) -> None:
-    for problem in run.problems:
+    for problem in run.problems + run.warnings:
         log.warning("%s", problem)
     if run.passed_over:
         log.info("Passed over: %s.", in_words(run.passed_over))
     page = f"{files.shown(results.url)}/report.html"
     log.info("Read %d of %d photos. Now %s. See %s.", run.processed, run.found, in_words(run.by_status), page)
+    log.info("New photos: %s.", new_in_words(run.new))

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import date
 from typing import NamedTuple
 
 from cvi_batch.clinical import Status
 from cvi_batch.cluster.bags import Bag, Element
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
-from cvi_batch.patients import leg_of
-from cvi_batch.report.overlay import overlay
+from cvi_batch.report.overlay import overlay, packed_findings
 from cvi_batch.scoring.grading import Graded, Grading, grade
 from cvi_batch.sources.items import Item
 from cvi_batch.sources.reading import decode, read
 from cvi_batch.storage.forgotten import Forgotten
-from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.pictures import Pictures
 from cvi_batch.storage.results import Results, Row, schema_for
 
@@ -28,6 +27,7 @@ class Scoring(Grading):
     source: str
     out: str = field(repr=False)
     run_id: str
+    day: date
     rules: int
     forgotten: Forgotten
 
@@ -53,15 +53,15 @@ def tabulate(graded: Graded[Scoring]) -> Tabulated:
     item, run = graded.upload.item, graded.upload.run
     key = item.key(run.source)
     pictures = {"key": key, "run_id": run.run_id} | _pictures(graded)
-    leg = leg_of(dict(item.columns))
     row = graded.row() | {
         "source": run.source,
         "run_id": run.run_id,
         "key": key,
         "stamp": item.stamp(run.source),
         "rules": run.rules,
-        "leg": digest(*filter(None, leg)) if leg else key,  # with no site, the hash is that of format 1
         "inputs": item.inputs,
+        "taken_on": item.taken,
+        "read_on": run.day,
     }
     is_forgotten = run.forgotten.has_content(graded.upload.sha256, item.image, key)
     return Tabulated(graded.upload.element, row, pictures, is_forgotten)
@@ -70,13 +70,14 @@ def tabulate(graded: Graded[Scoring]) -> Tabulated:
 def _pictures(graded: Graded[Scoring]) -> Row:
     """A photo that was decoded has a thumbnail, even if it was then rejected."""
     upload, description, prediction = graded.upload, graded.description, graded.prediction
-    pictures = {}
+    pictures: Row = {}
     if upload.photo:
         with upload.working():
             small = reduced(upload.photo.pixels)
             pictures["photo"] = thumbnail(small)
             if description and prediction and prediction.counted is not None:
-                pictures["overlay"] = thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
+                findings = description.boxes[0], prediction.counted[0]
+                pictures |= {"overlay": thumbnail(overlay(small, *findings)), "findings": packed_findings(*findings)}
     return pictures
 
 

@@ -2,29 +2,31 @@
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
 
-import pyarrow as pa
-
-from cvi_batch.clinical import Reason
+from cvi_batch.clinical import NOT_PICTURES
 from cvi_batch.errors import InputError
 from cvi_batch.patients import Patient, patient_of
 from cvi_batch.redaction import as_one_line, logger
-from cvi_batch.scoring.publish import publish
+from cvi_batch.review.lists import publish_lists
+from cvi_batch.review.opening import catch_up, upgrade
+from cvi_batch.review.worklist import Worklist
+from cvi_batch.scoring.erasing import erase
+from cvi_batch.scoring.publish import write_scores
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import photo_key
 from cvi_batch.storage.parquet import read_tables
-from cvi_batch.storage.results import BOOKKEEPING, TEXT, Results, Row
+from cvi_batch.storage.pictures import Pictures
+from cvi_batch.storage.results import LEAST_SCHEMA, Results, Row
 from cvi_batch.storage.source_names import name_among, name_in_scores
 from cvi_batch.storage.store import EXTRAS, is_store
 from cvi_batch.storage.store_writer import StoreWriter
 from cvi_batch.storage.upkeep import recover
 
-# Many people's files can be equally empty, or hold the same error page.
-NOT_PICTURES = (Reason.EMPTY, Reason.NOT_AN_IMAGE)
 GONE = "There was a problem with a photo that has since been forgotten."
-LEAST_SCHEMA = pa.schema(BOOKKEEPING | {"status": TEXT, "sha256": TEXT})  # the parts bring their other columns
+FAILED = "The run failed. Its error is in its log."
 TRACED = ["source", "image", "inputs", "sha256", "reason", "key", "stamp", "run_id"]
 
 log = logger(__name__)
@@ -79,7 +81,7 @@ class ScoresFolder:
 
     def recover(self) -> None:
         problems = recover(self.results, every_part=True)
-        problems += self.results.gather(LEAST_SCHEMA)
+        problems += self.results.gather(LEAST_SCHEMA) + upgrade(self.results)
         for problem in problems:
             log.warning("%s", problem)
 
@@ -93,13 +95,27 @@ class ScoresFolder:
                 yield from map(_trace_of, table.to_pylist())
 
     def purge(self, traces: Collection[Trace]) -> None:
-        self.results.purge({(trace.key, trace.run_id) for trace in traces})
+        self._scrub_last_run(traces)
+        erase(self.results, {(trace.key, trace.run_id) for trace in traces})
+        catch_up(self.results)
+        with closing(Worklist(self.results)) as worklist:
+            write_scores(worklist)
+            publish_lists(worklist)
+            Pictures(self.url).keep_only(worklist.distinct("part"))
+
+    def _scrub_last_run(self, traces: Collection[Trace]) -> None:
         run = self.results.last_run()
-        if run.get("problems"):
-            named = {as_one_line(trace.image) for trace in traces}
-            run["problems"] = [GONE if any(image in text for image in named) else text for text in run["problems"]]
+        named = {as_one_line(trace.image) for trace in traces}
+
+        def scrubbed(text: str) -> str:
+            return GONE if any(image in text for image in named) else text
+
+        for name in {"problems", "warnings"} & run.keys():
+            run[name] = list(map(scrubbed, run[name]))
+        if run.get("error"):  # it may quote any row of a manifest, even one that was never scored
+            run |= {"error": FAILED, "problems": [FAILED]}
+        if run:
             self.results.note_run(run)
-        publish(self.results, run)
 
 
 def _trace_of(row: Row) -> Trace:

@@ -38,7 +38,7 @@ class Plan:
     forgotten: Forgotten
     listing: Listing = field(default_factory=Listing)  # its items are those to read
     found: array = field(default_factory=lambda: array("q"))  # the keys of all the source's photos
-    of_forgotten_patients: set[int] = field(default_factory=set)  # keys
+    of_forgotten_patients: dict[int, Item] = field(default_factory=dict)  # by key
     tars: dict[str, TarContents] = field(default_factory=dict)  # those that were listed tonight, by where to keep them
 
     def take_all(self, entries: Iterable[Entry], deadline: Deadline) -> None:
@@ -65,7 +65,7 @@ class Plan:
     def _take_photo(self, item: Item) -> None:
         key, stamp = item.key(self.source), item.stamp(self.source)
         if self.forgotten.has_patient(dict(item.columns), self.source):
-            self.of_forgotten_patients.add(key)
+            self.of_forgotten_patients[key] = item
             self.listing.add(FORGOTTEN)
         elif self.forgotten.has_any([key, stamp]):
             self.listing.add(FORGOTTEN)

@@ -1,36 +1,43 @@
-"""The current rows -> what people read: `scores.csv`, `report.html` and the counts in `run.json`."""
+"""The current rows -> `scores.csv`, a run's own CSV, and the counts in `run.json`."""
 
 import json
 from collections import Counter
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cvi_batch.report.pages import render
-from cvi_batch.review.worklist import URGENCIES, worklist
-from cvi_batch.storage import files
-from cvi_batch.storage.pictures import Pictures
-from cvi_batch.storage.results import BOOKKEEPING, RUN_TIME, TEXT, Results
+from cvi_batch.errors import Damaged
+from cvi_batch.review.journal import Night
+from cvi_batch.review.news import first_seen, new_photos
+from cvi_batch.review.worklist import Worklist
+from cvi_batch.storage import parquet
+from cvi_batch.storage.parquet import read_tables
+from cvi_batch.storage.results import BOOKKEEPING, DAY, TEXT, Results, repacked, run_number, with_keys
 from cvi_batch.storage.spreadsheet import write_csv
 
-# A second run, or a second source, must not push the first one's photos off the page unread.
-NIGHT, WEEK = timedelta(hours=20), timedelta(days=7)
 COUNTED = ("status", "reason", "label")
 
 
-def publish(results: Results, run: dict[str, Any]) -> None:
-    """`run` is what `run.json` is to hold. The report covers tonight, and any run that died before it could report."""
-    _write_scores(results)
-    now = datetime.now(UTC)
-    last_report = results.last_run().get("finished")
-    night = min(f"{now - NIGHT:{RUN_TIME}}", f"{datetime.fromisoformat(last_report):{RUN_TIME}}") if last_report else ""
-    listed = worklist(results.current, night, week=f"{now - WEEK:{RUN_TIME}}")
-    pictures = Pictures(results.url).keep_only({entry.row["key"]: entry.row["run_id"] for entry in listed.entries})
-    page = render("night", run=run, worklist=listed, pictures=pictures, URGENCIES=URGENCIES)
-    files.write(f"{results.url}/report.html", page)
+def write_scores(worklist: Worklist) -> None:
+    _write_rows(worklist, "scores.csv", worklist.results.current())
+
+
+def write_new_photos(worklist: Worklist, night: Night) -> None:
+    """From the parts, since a photo of a killed run may since have been replaced."""
+    results = worklist.results
+    rows = repacked(_new_rows(worklist, night), results.header().schema.empty_table())
+    _write_rows(worklist, f"runs/{night.run_id}.csv", rows)
+
+
+def _new_rows(worklist: Worklist, night: Night) -> Iterator[pa.Table]:
+    places = new_photos(worklist, night.since, run_number(night.run_id))["place"]
+    by_part = worklist.texts(places, ["part", "key"]).group_by("part").aggregate([("key", "list")]).sort_by("part")
+    for part, keys in zip(by_part["part"].to_pylist(), by_part["key_list"], strict=True):
+        with suppress(FileNotFoundError, Damaged):  # `recover` says so
+            yield from with_keys(read_tables(worklist.results.part_url(part)), keys.values)
 
 
 def counts(results: Results, keys: np.ndarray | None = None) -> dict[str, dict[str, int]]:
@@ -51,19 +58,22 @@ def _are_among(values: np.ndarray, in_order: np.ndarray) -> np.ndarray:
     return np.searchsorted(in_order, values, "right") > np.searchsorted(in_order, values, "left")
 
 
-def _write_scores(results: Results) -> None:
-    """The current rows, with each manifest column beside them."""
-    header = results.header()
+def _write_rows(worklist: Worklist, name: str, tables: Iterable[pa.Table]) -> None:
+    """With `first_seen` and each manifest column beside them."""
+    header = worklist.results.header()
     own = [column for column in header.schema if column.name not in BOOKKEEPING]
-    carried = _carried_names(header.inputs, taken={column.name for column in own})
-    schema = pa.schema([*own, *(pa.field(name, TEXT) for name in carried)])
+    carried = _carried_names(header.inputs, taken={"first_seen", *(column.name for column in own)})
+    schema = pa.schema([*own, pa.field("first_seen", DAY), *(pa.field(name, TEXT) for name in carried)])
 
     def widened(table: pa.Table) -> pa.Table:
+        table = parquet.joined([header.schema.empty_table(), table])
+        runs = pc.list_element(pc.split_pattern(table["run_id"], "-", max_splits=1), 0).cast(pa.int32())
+        days = pc.coalesce(first_seen(worklist, table["key"], runs), table["read_on"])
         manifest_rows = [json.loads(row or "{}") for row in table["inputs"].to_pylist()] if carried else []
         extra = [pa.array([row.get(name) for row in manifest_rows], TEXT) for name in header.inputs]
-        return pa.table([*(table[column.name] for column in own), *extra], schema=schema)
+        return pa.table([*(table[column.name] for column in own), days, *extra], schema=schema)
 
-    write_csv(f"{results.url}/scores.csv", schema, map(widened, results.current()))
+    write_csv(f"{worklist.results.url}/{name}", schema, map(widened, tables))
 
 
 def _carried_names(inputs: list[str], taken: set[str]) -> list[str]:

@@ -2,11 +2,12 @@
 
 import json
 import os
+import random
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,12 +18,29 @@ from cvi_batch.storage.owners import hand_over
 from cvi_batch.storage.systems import is_remote
 
 LEASE_SECONDS = 120
+LONGEST_TURN = 2 * LEASE_SECONDS  # so that a dead holder's lease runs out first
 CheckStillHeld = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
 
 
 def locked(folder: str) -> AbstractContextManager[CheckStillHeld]:
     files.make_folder(folder)
     return _lease(folder) if is_remote(folder) else _file_lock(folder)
+
+
+@contextmanager
+def in_turn(folder: str) -> Iterator[CheckStillHeld]:
+    """As `locked`, for work that is soon over, and so worth waiting for."""
+    give_up = time.monotonic() + LONGEST_TURN
+    with ExitStack() as stack:
+        while True:
+            try:
+                check = stack.enter_context(locked(folder))
+                break
+            except Unavailable:
+                if time.monotonic() > give_up:
+                    raise
+                time.sleep(random.uniform(0.005, 0.05))
+        yield check
 
 
 def _busy(folder: str) -> Unavailable:

@@ -8,6 +8,7 @@ work does not grow with the number of old parts. It and `scores.csv` can always 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import date, datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -35,12 +36,18 @@ BOOKKEEPING = {
     "taken_on": DAY,  # the day that it means
     "read_on": DAY,  # by the clinic's calendar. Format 1 has none
 }
+LEAST_SCHEMA = pa.schema(BOOKKEEPING | {"status": TEXT, "sha256": TEXT, "run_id": TEXT})  # parts add the rest
 Row = dict[str, Any]
 
 
 def run_number(name: str) -> int:
     """Of a run's id, or of a file that is named for one. 0 is no run."""
     return int(name.partition("-")[0] or 0)
+
+
+def run_day(run_id: str) -> date:
+    """The day on which it began, in the machine's time zone."""
+    return datetime.fromisoformat(run_id.partition("-")[2]).astimezone().date()
 
 
 def grade_columns(model: Model) -> dict[str, pa.DataType]:
@@ -65,6 +72,7 @@ class Results:
     def __init__(self, url: str) -> None:
         self.url = url
         self.snapshot = f"{url}/current.parquet"
+        self.worklist_folder = f"{url}/worklist"
 
     def exists(self) -> bool:
         return files.exists(self.snapshot) or bool(self.parts())
@@ -179,7 +187,7 @@ class Results:
         write_tables(
             self.snapshot,
             pa.unify_schemas([new.schema, old.schema]),
-            _repacked(kept, new),
+            repacked(kept, new),
             last_part=last_part or old.last_part,
             inputs=list(inputs),
         )
@@ -193,15 +201,10 @@ class Results:
     def purge(self, rows: Collection[tuple[int, str]]) -> None:
         """Remove the rows with these keys and run ids, from every part and from the snapshot."""
         keys = {key for key, _ in rows}
-
-        def without_them(table: pa.Table) -> pa.Table:
-            pairs = zip(table["key"].to_pylist(), table["run_id"].to_pylist(), strict=True)
-            return table.filter(pa.array([pair not in rows for pair in pairs], pa.bool_()))
-
         if keys:
             for url in map(self.part_url, self.parts()):
                 if any(map(len, with_keys(read_tables(url, ["key"]), keys))):
-                    parquet.rewrite(url, without_them)
+                    parquet.rewrite(url, lambda table: without_rows(table, rows))
             self.look_again_at(keys)  # another patient's earlier photo may have had the same name
         for name in files.names_in(self.url):
             if name.endswith(".damaged"):  # it cannot be searched, so it cannot be kept
@@ -216,11 +219,17 @@ class Results:
 
 
 def with_keys(tables: Iterable[pa.Table], keys: Collection[int]) -> Iterator[pa.Table]:
-    wanted = pa.array(list(keys), HASH)
+    wanted = keys if isinstance(keys, pa.Array) else pa.array(list(keys), HASH)
     return (table.filter(pc.is_in(table["key"], wanted)) for table in tables)
 
 
-def _repacked(old: Iterable[pa.Table], new: pa.Table) -> Iterator[pa.Table]:
+def without_rows(table: pa.Table, rows: Collection[tuple[int, str]]) -> pa.Table:
+    """Without those that have these keys and run ids."""
+    pairs = zip(table["key"].to_pylist(), table["run_id"].to_pylist(), strict=True)
+    return table.filter(pa.array([pair not in rows for pair in pairs], pa.bool_()))
+
+
+def repacked(old: Iterable[pa.Table], new: pa.Table) -> Iterator[pa.Table]:
     """Small tables joined up, or every night would leave one more small row group."""
     empty = new.slice(0, 0)
     held = empty

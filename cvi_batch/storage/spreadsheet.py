@@ -1,5 +1,6 @@
 """CSV that is safe to open in a spreadsheet."""
 
+import re
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -19,6 +20,11 @@ def write_csv(url: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         for table in tables:
             columns = [_as_text(column) if column.type == pa.string() else column for column in table.columns]
             writer.write_table(pa.table(columns, schema=header))
+
+
+def readings_of(cell: str) -> set[str]:
+    """What a cell of ours may stand for: itself, or what follows our apostrophe."""
+    return {cell, cell[1:]} if cell.startswith("'") and re.match(FORMULA, cell[1:]) else {cell}
 
 
 def _as_text(column: pa.Array) -> pa.Array:

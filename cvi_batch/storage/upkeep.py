@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from cvi_batch.errors import Damaged
 from cvi_batch.storage import files, parquet
+from cvi_batch.storage.locks import in_turn
 from cvi_batch.storage.newest import failed_keys
 from cvi_batch.storage.parquet import FORMAT_VERSION, read_header, read_tables, write_tables
 from cvi_batch.storage.results import BOOKKEEPING, Results
@@ -16,8 +17,9 @@ CHECKED_A_NIGHT = 256  # parts. A million photos make about 16,000, which are th
 
 def recover(results: Results, every_part: bool = False) -> list[str]:
     """Returns any problems. Without `every_part`, each run checks the next few."""
-    for folder in ("", "/parts", "/pictures", "/archives"):
-        files.remove_drafts(results.url + folder)
+    with in_turn(results.worklist_folder):  # or a list that `review` is writing would pass for a draft
+        for folder in ("", "/parts", "/pictures", "/archives", "/runs", "/worklist"):
+            files.remove_drafts(results.url + folder)
     if files.exists(results.snapshot) and _fault_in(results.snapshot):
         files.remove(results.snapshot)  # `gather` makes it again
     is_current = files.exists(results.snapshot) and results.format_version() == FORMAT_VERSION

@@ -1,0 +1,60 @@
+"""A photo at full size, from where it was read. Only the very bytes that were graded are ever shown."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+
+import numpy as np
+
+from cvi_batch.errors import Expected, Rejected
+from cvi_batch.imaging.decode import decode
+from cvi_batch.limits import Limits
+from cvi_batch.sources.archives import is_archive, members
+from cvi_batch.sources.enclosed import archive_of
+from cvi_batch.sources.entries import Source
+from cvi_batch.sources.folders import file_spelt_like
+from cvi_batch.sources.items import File, Item
+from cvi_batch.sources.manifest import url_from
+from cvi_batch.sources.tables import TABLES
+from cvi_batch.storage import files
+from cvi_batch.storage.results import Row
+
+LIMITS = Limits(seconds=15)  # someone is waiting, and the thumbnail is there to fall back on
+
+
+def original(row: Row, side: int) -> np.ndarray | None:
+    """Its pixels, and nothing else of the file. None if it has gone or changed, or cannot be reached."""
+    source = Source(row["source"], LIMITS)
+    with suppress(OSError, ImportError, Expected, Rejected), files.network_errors():
+        for file in _places(source, row):
+            if file.exists and file.size <= LIMITS.file_bytes:
+                data = source.patience.wait_for(file.read)
+                if sha256(data).hexdigest() == row["sha256"]:
+                    return decode(data, side).pixels
+    return None
+
+
+def _places(source: Source, row: Row) -> Iterator[File]:
+    def look_at(url: str) -> File:
+        return source.patience.wait_for(partial(file_spelt_like, url))
+
+    image = row["image"]
+    folder, name = files.split(source.url)
+    if look_at(source.url).exists and not is_archive(name):  # a manifest, or the photo itself
+        is_manifest = name.lower().endswith(TABLES)
+        yield look_at(url_from(folder, row["columns"].get("path", image)) if is_manifest else source.url)
+    elif look_at(source.url).exists:
+        yield from _member(Item(name, look_at(source.url)), "", image, source)
+    else:
+        yield look_at(files.join(source.url, image))
+        if archive := archive_of(image):
+            yield from _member(Item(archive, look_at(files.join(source.url, archive))), f"{archive}/", image, source)
+        if path := row["columns"].get("path"):  # a manifest that has gone, or one that names a photo outside its folder
+            yield look_at(url_from(folder if name.lower().endswith(TABLES) else source.url, path))
+
+
+def _member(archive: Item, prefix: str, image: str, source: Source) -> Iterator[File]:
+    if archive.file.exists:
+        listed = members(archive, prefix, source)
+        yield from (entry.file for entry in listed if isinstance(entry, Item) and entry.image == image)
