@@ -1,11 +1,14 @@
 import json
 import os
 import shutil
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import zarr
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 import cvi_batch
 from cvi_batch.features.weights import load_backbone
@@ -36,6 +39,25 @@ def backbone():
         need(False, f"the backbone: {error}")
 
 
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Stops the product's clock at a local time, such as 2027-01-04 02:00."""
+
+    def set_clock(time):
+        monkeypatch.setattr("cvi_batch.dates.time", SimpleNamespace(time=datetime.fromisoformat(time).timestamp))
+
+    return set_clock
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(program, "Chromium")
+    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=[f"--disable-{name}" for name in quiet])
+
+
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):
     """Thirty drawn legs in the CVI layout. Tests must not change it."""
@@ -59,6 +81,16 @@ def model(store, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "drawn.safetensors"
     cvi_batch.train(store, path, settings=QUICK)
     return path
+
+
+@pytest.fixture(scope="session")
+def stricter_model(store, tmp_path_factory):
+    """It calls spider veins moderate, where `model` calls them mild."""
+    copy = shutil.copytree(store, tmp_path_factory.mktemp("stricter") / "features.zarr")
+    images, labels = zarr.open_array(copy / "image"), zarr.open_array(copy / "label")
+    labels[:] = ["moderate" if "/2/" in image else label for image, label in zip(images[:], labels[:], strict=True)]
+    cvi_batch.train(copy, copy.with_name("model"), settings=QUICK)
+    return copy.with_name("model")
 
 
 @pytest.fixture

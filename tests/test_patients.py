@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvi_batch.patients import folded, leg_of, patient_key, patient_of
+from cvi_batch.patients import folded, patient_key, patient_of, side_of
 
 
 @pytest.mark.parametrize("spelling", ["ZOË 7", " zoe\u0308 7\t", "Zoë\xa07", "\uff3aoë \uff17", "\u200eZoë  7"])
@@ -40,8 +40,12 @@ def test_an_id_outranks_a_name_which_two_people_can_share():
     assert patient_of({"patient name": "Ann Lee", "mrn": "7"}) == patient_key("7")
 
 
-def test_a_leg_is_a_patient_and_a_side():
-    left = leg_of({"patient": "p1", "side": "left"})
-    assert leg_of({"patient": "P1", "side": "Lt."}) == left != leg_of({"patient": "p1", "side": "R"})
-    assert left != leg_of({"patient": "p1", "side": "left", "site": "North"})
-    assert leg_of({"patient": "p1"}) is leg_of({"patient": " ", "side": "left"}) is None
+@pytest.mark.parametrize("written", ["left", "L", "Lt.", " LEFT leg (2)", "LeftLeg", "left_2", "links", "IMG left r2"])
+def test_a_side_is_read_as_people_write_it(written):
+    assert side_of({"side": written}) == side_of({"Laterality": written}) == "left"
+
+
+def test_a_side_that_is_not_plain_is_never_guessed():
+    sides = [side_of({"side": written}) for written in ("R", "Both", "left and right", "n/a", "")]
+    assert sides == ["right", "both", "left and right", "", ""]
+    assert side_of({"leg": "swollen"}) == ""

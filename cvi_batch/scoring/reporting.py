@@ -109,6 +109,7 @@ class Reporter:
 
     def _record_failure(self, error: BaseException) -> None:
         self._open_journal()
+        self.journal.announced = max(self.journal.announced, run_number(self.night.run_id))
         self._owe_messages(self.night)
         self.journal.save(self.results)
         run = failed_run(self.source, error, self.night.started, self.results.last_run())

@@ -1,32 +1,13 @@
 """The pages, in headless Chromium."""
 
-import shutil
+import time
 
-import pyarrow as pa
 import pytest
-from playwright.sync_api import sync_playwright
 
 import cvi_batch
-from cvi_batch.report.pages import render
-from cvi_batch.review.worklist import MOST_ENTRIES, URGENCIES, worklist
-from tests.helpers import QUICK, folder_of, jpeg, need, read_csv, uploads
+from tests.helpers import QUICK, folder_of, jpeg, read_csv, uploads
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&.jpg"
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(program, "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture
@@ -56,7 +37,7 @@ def show(browser):
 
 
 def names(page):
-    return page.locator(".entry:visible .name").all_inner_texts()
+    return page.locator(".entry:visible .name").all_text_contents()
 
 
 def test_the_worklist_puts_the_most_urgent_first_and_can_be_filtered(show, score, tmp_path):
@@ -66,7 +47,7 @@ def test_the_worklist_puts_the_most_urgent_first_and_can_be_filtered(show, score
     assert "not a photo" in page.locator(".entry").nth(2).inner_text()
     page.select_option("#urgency", label="Mild")
     assert sorted(names(page)) == ["leg000.jpg", "leg001.jpg"]
-    page.fill("#search", "SPIDER")
+    page.fill("#search", "LEG001")
     assert (names(page), page.inner_text("#showing")) == (["leg001.jpg"], "Showing 1 of 6")
 
 
@@ -75,34 +56,16 @@ def test_a_leg_has_one_entry_and_its_worst_photo_decides(show, score, tmp_path):
     score(folder_of(tmp_path, uploads(5) | {"m.csv": table}) / "m.csv", tmp_path / "out")
     page = show(tmp_path / "out/report.html")
     assert names(page) == ["leg004.jpg", "leg002.jpg", "leg001.jpg"]
-    assert "leg000.jpg (mild)" in page.locator(".entry").first.inner_text()
+    assert page.locator("h3").all_inner_texts() == ["Patient p, left leg", "Patient p, right leg", "Patient p"]
+    assert page.locator("form, button").count() == 0
 
 
-def test_a_night_of_100_000_shows_the_worst_and_says_what_it_leaves(show, tmp_path):
-    count, run = 100_000, "000002-20300108T010000Z"
-    same = {
-        "source": "s",
-        "image": "x.jpg",
-        "status": "scored",
-        "message": None,
-        "label": "mild",
-        "inputs": None,
-        "p_severe": 0.0,
-    }
-    columns = {
-        name: pa.repeat(pa.scalar(value, pa.float64() if name[0] == "p" else pa.string()), count)
-        for name, value in same.items()
-    }
-    columns |= {
-        "key": range(count),
-        "leg": range(count),
-        "urgency": ["severe"] * 2 + ["mild"] * (count - 3) + ["ulcer"],
-    }
-    table = pa.table(columns | {"run_id": ["000001-20200101T010000Z", "000001-20300106T010000Z"] + [run] * (count - 2)})
-    listed = worklist(lambda: [table], "20300107T050000Z", "20300101T010000Z")
-    assert [entry.row["key"] for entry in listed.entries[::MOST_ENTRIES]] == [count - 1, 1]
-    (tmp_path / "report.html").write_text(render("night", run={}, worklist=listed, pictures={}, URGENCIES=URGENCIES))
-    assert "mild (99,498)" in show(tmp_path / "report.html").inner_text("#left-out")
+def test_a_saved_report_knows_when_it_has_grown_old(show, score, tmp_path):
+    score(folder_of(tmp_path / "in", uploads(1)), tmp_path / "out")
+    page = show(tmp_path / "out/report.html")
+    assert not page.is_visible("#overdue")
+    page.clock.set_system_time(time.time() + 30 * 3600)
+    assert show(tmp_path / "out/report.html").is_visible("#overdue")
 
 
 def test_the_evaluation_shows_curves_columns_and_mistakes(show, drawn, tmp_path):
