@@ -1,7 +1,7 @@
 """Time whole commands and their Python functions, each beside a peer or its floor in the same run.
 
 Sections: peer (500 12 MP JPEGs), cold (one photo, and --help), sources (formats, archives and S3), methods (every
-command for every method), scale (10,000 to 1,000,000 rows, and workers), large (10,000 12 MP JPEGs).
+command for every method), scale (10,000 and 100,000 photos, and workers), large (10,000 12 MP JPEGs).
 """
 
 import argparse
@@ -22,7 +22,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pillow_heif
-import pyarrow as pa
 from joblib import Parallel, delayed
 from PIL import Image
 
@@ -37,8 +36,6 @@ from cvi_batch.methods import METHODS
 from cvi_batch.report.overlay import overlay
 from cvi_batch.storage import files
 from cvi_batch.storage.model import load_model
-from cvi_batch.storage.parquet import write_tables
-from cvi_batch.storage.results import Results
 from cvi_batch.storage.systems import locate
 from cvi_batch.synthetic.drawing import draw_leg
 
@@ -163,33 +160,8 @@ def scale(options):
         cost = score(photos.fill(Path(f"tiny{count}"), tiny, count, ".jpg"), *semantic)
         each[count] = cost.seconds / count
         print(f"{count} small photos: {cost}; {each[count] * 1e3:.2f} ms each.", flush=True)
-    # Add the rows of 900,000 photos that have since left the folder.
-    results = Results(str(Path("out").resolve()))
-    header, rows = results.header(), pa.concat_tables(results.current())
-    copies = (_renamed(rows, n) for n in range(10))
-    write_tables(results.snapshot, header.schema, copies, last_part=header.last_part, inputs=header.inputs)
-    for n in range(100):
-        Path(f"tiny100000/new{n}.jpg").write_bytes(encode(draw_leg(n % 5 + 1, SEED).pixels, quality=95))
-    print(
-        f"100 new photos, after 1,000,000 rows: {measure(*CLI, 'score', 'tiny100000', '--out', 'out', *semantic)}",
-        flush=True,
-    )
     folder = photos.fill(Path("workers"), jpegs(), 400, ".jpg")
     versus("400 JPEGs, two workers", score(folder, "--workers", "2"), "One worker", score(folder, "--workers", "1"))
-
-
-def _renamed(rows, n):
-    """Other photos' rows, with their own keys and hashes, as they would compress."""
-    if n == 0:
-        return rows
-    fresh = {
-        name: pa.array(np.random.default_rng([n, len(name)]).integers(2**62, size=len(rows)))
-        for name in ("key", "stamp")
-    }
-    fresh |= {"leg": fresh["key"], "sha256": pa.array([os.urandom(32).hex() for _ in range(len(rows))])}
-    for name, column in fresh.items():
-        rows = rows.set_column(rows.column_names.index(name), name, column)
-    return rows
 
 
 def large(options):

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from flask import Blueprint, Flask, Response, abort, current_app, g, redirect, request, url_for
 from werkzeug.exceptions import HTTPException
+from werkzeug.routing import IntegerConverter, Map
 
 from cvi_batch.clinical import Urgency
 from cvi_batch.errors import Expected, InputError
@@ -29,9 +30,15 @@ DONE = {"done": True, "reopen": False}
 pages = Blueprint("pages", __name__)
 
 
+class _Hash(IntegerConverter):
+    def __init__(self, urls: Map) -> None:
+        super().__init__(urls, max=2**63 - 1)
+
+
 def make_app(desk: Desk, guard: Guard) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.extensions["desk"] = desk
+    app.url_map.converters["hash"] = _Hash
     guard.protect(app)
     app.register_blueprint(pages)
     return app
@@ -59,7 +66,7 @@ def worklist() -> str:
             conditions.append(f"is_worse = {request.args['worse'] == 'yes'}")
         most = ON_A_PAGE if urgency else IN_A_BLOCK
         blocks = entries.blocks(g.worklist, " AND ".join(conditions), most, ON_A_PAGE, new_after, _skip())
-    decided = request.args.get("decided", type=int)
+    decided = request.args.get("decided", type=_as_hash)
     return _page(
         "list",
         blocks=blocks,
@@ -91,7 +98,7 @@ def _table(page: str, condition: str) -> str:
     return _page(page, blocks=blocks, contacts=contacts, skip=_skip(), step=ON_PAPER)
 
 
-@pages.get("/leg/<int:leg>")
+@pages.get("/leg/<hash:leg>")
 def leg(leg: int) -> str:
     entry, visits = _entry(leg), entries.visits_of(g.worklist, leg)
     rows = entries.whole_rows(g.worklist, [entry.who, *(photo for visit in visits for photo in visit.photos)])
@@ -108,7 +115,7 @@ def leg(leg: int) -> str:
     )
 
 
-@pages.post("/leg/<int:leg>")
+@pages.post("/leg/<hash:leg>")
 def decide(leg: int) -> Any:
     form = request.form
     _entry(leg)
@@ -119,7 +126,7 @@ def decide(leg: int) -> Any:
         label,
         note=form.get("note", "").replace("\r\n", "\n").strip() or None,
         by=unquote(request.cookies.get("by", "")).strip()[: LONGEST["by"]] or None,
-        content=form.get("photo", type=int),
+        content=form.get("photo", type=_as_hash),
         as_of=min(abs(form.get("as_of", g.worklist.last_run, type=int)), g.worklist.last_run),
     )
     if asked.content is not None:
@@ -131,7 +138,7 @@ def decide(leg: int) -> Any:
     return redirect(link("leg", leg=leg, said="newer" if asked.done else None if asked.is_empty else "saved"), 303)
 
 
-@pages.get("/leg/<int:leg>/photo/<int:content>")
+@pages.get("/leg/<hash:leg>/photo/<hash:content>")
 def photo(leg: int, content: int) -> str:
     visits = entries.visits_of(g.worklist, leg)
     every = [(visit, photo) for visit in visits for photo in visit.photos]
@@ -142,7 +149,7 @@ def photo(leg: int, content: int) -> str:
     return _page("photo", entry=_entry(leg), every=every, place=place, has_overlay=has_overlay)
 
 
-@pages.get("/leg/<int:leg>/photo/<int:content>/<any(small, medium, large, overlay):kind>.jpg")
+@pages.get("/leg/<hash:leg>/photo/<hash:content>/<any(small, medium, large, overlay):kind>.jpg")
 def picture(leg: int, content: int, kind: str) -> Response:
     if jpeg := picture_of(g.worklist, _sightings(leg, content), kind):
         return Response(jpeg, mimetype="image/jpeg")
@@ -208,6 +215,10 @@ def _sightings(leg: int, content: int) -> list[Photo]:
 def _rank(urgency: str) -> int:
     names = [rank or "none" for rank in RANKS]
     return names.index(urgency) if urgency in names else abort(404)
+
+
+def _as_hash(text: str) -> int:
+    return int(text) % 2**63
 
 
 def _skip() -> int:

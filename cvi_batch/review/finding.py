@@ -29,7 +29,7 @@ class Finder:
         self.legs: dict[str, list[Row]] = defaultdict(list)  # by id
         self.photos: dict[str, list[Row]] = defaultdict(list)  # by image
         ids = [_spelt(patient.id) for patient in map(patient_of, records) if patient]
-        query = """SELECT leg, named_at AS place, latest FROM names JOIN legs USING (leg)
+        query = """SELECT leg, named_at AS place, latest, is_open FROM names JOIN legs USING (leg)
             WHERE id IN (SELECT short_hash(unnest(?::TEXT[])))"""
         legs = worklist.table(query, [spelling for spellings in ids for spelling in spellings])
         labels = worklist.texts(legs["latest"], ["label"])["label"]
@@ -61,6 +61,8 @@ class Finder:
         else:
             found = self._leg(row)
             wanted = replace(wanted, leg=found["leg"], until=day)
+            if wanted.done is False and found["is_open"]:  # "not yet" is no decision
+                wanted = replace(wanted, done=None)
         if "urgency" in row and grade == found["model_label"]:  # a copy of our own list, with the model's grade in it
             wanted = replace(wanted, label=None)
         return [] if wanted.is_empty else [wanted]

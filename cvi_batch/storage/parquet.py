@@ -53,7 +53,9 @@ def read_tables(url: str, columns: Sequence[str] | None = None) -> Iterator[pa.T
         for group in range(file.num_row_groups):
             with _damage_named(url):
                 rows = file.read_row_group(group, None if needs_migrating else columns, use_threads=False)
-            yield migrated_rows(rows).select(columns or rows.column_names) if needs_migrating else rows
+            if needs_migrating:
+                rows = migrated_rows(rows)
+            yield rows.select(columns) if columns else rows
 
 
 def rewrite(url: str, change: Callable[[pa.Table], pa.Table]) -> None:

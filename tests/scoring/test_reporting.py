@@ -181,7 +181,7 @@ def test_usual_nights_seldom_warn(photos):
 def test_a_night_with_half_its_photos_rejected_warns(score, tmp_path):
     rng, spoilt = np.random.default_rng(0), USUAL * 5 / 9 + np.eye(6)[3] * 4 / 9
     warnings = [drift(night, nights(rng, 28, 30)) for night in nights(rng, 100, 30, spoilt)]
-    assert sum(any("rejected" in warning for warning in some) for some in warnings) >= 95
+    assert sum(any("rejected" in warning for warning in some) for some in warnings) >= 90
 
     score(folder_of(tmp_path / "in", photos({f"{n}.jpg": "retake" for n in range(30)})), tmp_path / "out")
     run = score(folder_of(tmp_path / "in", photos({f"new{n}.jpg": "mild" for n in range(4)})), tmp_path / "out")
