@@ -13,7 +13,7 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 import numpy as np
 import psutil
@@ -28,7 +28,14 @@ from cvi_batch.synthetic.drawing import draw_leg
 
 SEED, PART, PARTS_A_NIGHT, VISITS = 47, 64, 16, 10
 HEADER = "path,patient,side,taken,phone\n"
-fetch = build_opener(ProxyHandler({})).open
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    def http_error_303(self, request, answer, *_):
+        return answer
+
+
+fetch = build_opener(ProxyHandler({}), _NoRedirects).open
 
 
 def columns_of(number, legs):
@@ -112,7 +119,7 @@ def review(patients):
                 ask("a thumbnail", re.search(r'src="([^"]+)"', first_screen)[1])
                 leg = re.search(r"/leg/\d+", ask("a search", f"/?patient=P{patient:07d}"))[0]
                 ask("a leg", leg)
-                ask("a decision, and the list after it", leg, {"action": "done", "note": "Rang"})
+                ask("a decision", leg, {"action": "done", "note": "Rang"})
                 ask("the call list", "/calls")
             for what, seconds in times.items():
                 print(f"  {what}: median {np.median(seconds):.3f} s, slowest {max(seconds):.3f} s")

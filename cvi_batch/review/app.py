@@ -22,7 +22,7 @@ from cvi_batch.review.journal import Journal
 from cvi_batch.review.showing import kept_pictures, picture_of
 from cvi_batch.review.worklist import RANKS
 
-IN_A_BLOCK, ON_A_PAGE, ON_PAPER = 15, 50, 200  # entries: of each block among others, of one alone, and of a table
+IN_A_BLOCK, ON_A_PAGE, ON_PAPER = 15, 50, 100  # entries: of each block among others, of one alone, and of a table
 VIEW = ("urgency", "show", "patient", "skip", "worse")  # what says which list a person came from
 CONTACT = re.compile(r".*(phone|mobile|telefon).*|tel|(patient|full|first|last|sur)?name")  # plain headings
 DONE = {"done": True, "reopen": False}

@@ -90,7 +90,7 @@ def close_old_visits(worklist: Worklist, last_day: date) -> None:
     covered = worklist.table(
         """SELECT ?::BIGINT AS number, place, true AS done, greatest(severity, 1) AS severity,
             rank = rank_of('ulcer') AS ulcer, place = max(place) OVER (PARTITION BY leg) AS is_anchor
-        FROM seen WHERE first_seen < ?""",
+        FROM photos WHERE first_seen < ?""",
         UPGRADE,
         min(last_day, today()) - KEPT_OPEN,
     )

@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from cvi_batch.clinical import GRADED, NOT_PICTURES, Status, Urgency
 from cvi_batch.errors import Damaged
 from cvi_batch.patients import Patient, patient_heading, patient_of, side_of, site_heading
-from cvi_batch.storage import files, parquet
+from cvi_batch.storage import files
 from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.parquet import read_header, read_tables, write_tables
-from cvi_batch.storage.results import DAY, HASH, NUMBER, TEXT, Results, Row, repacked, run_day, run_number, with_keys
+from cvi_batch.storage.results import DAY, HASH, NUMBER, TEXT, Results, Row, repacked, run_day, run_number
 
 FOLD_ROWS = 100_000  # of new parts, that are held in memory at once
 RUN = pa.int32()
@@ -145,10 +145,16 @@ class Ledger:
 
     def catch_up(self) -> None:
         """Take in the parts that the snapshot has. Raises `Damaged` if one of them is."""
-        last_taken = self._last_part()
-        newest = self.results.header().last_part
+        try:
+            self._take_in(after=read_header(self.url).about["last_part"] if self.exists() else "")
+        except Damaged:  # the ledger itself may be
+            self.discard()
+            self._take_in(after="")
+
+    def _take_in(self, after: str) -> None:
+        last_taken, newest = after, self.results.header().last_part
         sightings: list[Sighting] = []
-        for part in (name for name in self.results.parts() if last_taken < name <= newest):
+        for part in (name for name in self.results.parts() if after < name <= newest):
             if len(sightings) >= FOLD_ROWS:
                 self._fold(sightings, last_taken)
                 sightings = []
@@ -157,26 +163,23 @@ class Ledger:
             last_taken = part
         self._fold(sightings, last_taken)
 
-    def _last_part(self) -> str:
-        try:
-            for _ in self.tables():  # to read it is to check it
-                pass
-            return read_header(self.url).about["last_part"] if self.exists() else ""
-        except Damaged:
-            self.discard()
-            return ""
-
     def _fold(self, new: list[Sighting], last_part: str) -> None:
+        tables = _with_standing(repacked(self._merged(new), FLAT.empty_table()), self.results)
+        write_tables(self.url, SCHEMA, tables, last_part=last_part, edition=self.edition() or token_hex(8))
+
+    def _merged(self, new: list[Sighting]) -> Iterator[pa.Table]:
+        """The sightings of other files as they are, and then those of these."""
         keys = pa.array({sighting.key for sighting in new}, HASH)
-        old = (Sighting.from_flat(row) for table in with_keys(self.tables(), keys) for row in table.to_pylist())
-        merged = {(sighting.key, sighting.content): sighting for sighting in old}
-        for sighting in new:
+        old: list[Sighting] = []
+        for table in self.tables(FLAT.names):
+            is_touched = pc.is_in(table["key"], keys)
+            old += map(Sighting.from_flat, table.filter(is_touched).to_pylist())
+            yield table.filter(pc.invert(is_touched))
+        merged: dict[tuple[int, int], Sighting] = {}
+        for sighting in old + new:
             earlier = merged.get((sighting.key, sighting.content))
             merged[sighting.key, sighting.content] = earlier.seen_again(sighting) if earlier else sighting
-        untouched = (table.filter(~pc.field("key").isin(keys)).select(FLAT.names) for table in self.tables())
-        tables = repacked(untouched, _table_of(merged.values()))
-        edition = self.edition() or token_hex(8)
-        write_tables(self.url, SCHEMA, _with_standing(tables, self.results), last_part=last_part, edition=edition)
+        yield _table_of(merged.values())
 
 
 def _table_of(sightings: Iterable[Sighting]) -> pa.Table:
@@ -187,10 +190,11 @@ def _table_of(sightings: Iterable[Sighting]) -> pa.Table:
 def _with_standing(tables: Iterable[pa.Table], results: Results) -> Iterator[pa.Table]:
     """A grade always stands. A rejection or a failure does for as long as it is its file's current row."""
     is_ungraded = ~pc.field("status").isin(GRADED)
-    ungraded = (table.filter(is_ungraded) for table in results.current(["key", "run_id", "status"]))
-    current = parquet.joined([results.header().schema.empty_table(), *ungraded]).select(["key", "run_id"])
-    run_of_key = dict(zip(current["key"].to_pylist(), map(run_number, current["run_id"].to_pylist()), strict=True))
+    current = set()
+    for table in results.current(["key", "run_id", "status"]):
+        current |= {(row["key"], run_number(row["run_id"])) for row in table.filter(is_ungraded).to_pylist()}
     for table in tables:
-        rows = zip(*(table[name].to_pylist() for name in ("key", "last_run", "label")), strict=True)
-        stands = [label is not None or run_of_key.get(key) == run for key, run, label in rows]
-        yield table.append_column("stands", pa.array(stands, pa.bool_()))
+        stands = table["label"].is_valid().to_numpy().copy()
+        ungraded = table.select(["key", "last_run"]).filter(~stands).to_pylist()
+        stands[~stands] = [(row["key"], row["last_run"]) in current for row in ungraded]
+        yield table.append_column("stands", pa.array(stands))

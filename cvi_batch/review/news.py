@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from cvi_batch.clinical import Urgency
@@ -48,7 +49,7 @@ def with_new_ulcers(worklist: Worklist, since: int) -> list[str]:
 
 def first_seen(worklist: Worklist, keys: pa.Array, runs: pa.Array) -> pa.Array:
     """For each row of scores, by its key and its run's number, the day on which its photo first came."""
-    rows = pa.table({"key": keys, "last_run": runs, "position": pa.array(range(len(keys)), pa.int32())})
+    rows = pa.table({"key": keys, "last_run": runs, "position": np.arange(len(keys))})
     query = """WITH found AS (SELECT position, leg, content FROM seen JOIN some_rows USING (key, last_run)),
         dated AS (SELECT position, first_seen FROM photos JOIN found USING (leg, content))
         SELECT first_seen FROM some_rows LEFT JOIN dated USING (position) ORDER BY position"""

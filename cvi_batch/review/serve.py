@@ -40,6 +40,8 @@ def serve(folder: files.PathLike, *, port: int | None = None, proxy_url: str | N
 
     Examples
     --------
+    >>> cvi_batch.score("drawn/imagedata/5", "scores", model="model.safetensors", scheduler="sync").new["ulcer"]
+    4
     >>> cvi_batch.serve("scores")  # doctest: +SKIP
     http://127.0.0.1:8414/?token=...
     """

@@ -14,6 +14,7 @@ from itertools import chain
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,10 +26,13 @@ from cvi_batch.sources.folders import file_at
 from cvi_batch.storage.results import Results, Row, run_number
 
 RANKS: tuple[Urgency | None, ...] = (*Urgency, None)  # a model whose classes are no severities gives no urgency
-TEXTS = ["key", "content", "site", "patient", "side", "image", "site_as_typed", "patient_as_typed"]
-TEXTS += ["part", "status", "reason", "message", "label", "urgency"]
+# What is kept of a sighting beside the database. Most of it repeats, and so takes two bytes a row.
+REPEATED = ["site", "side", "site_as_typed", "part", "status", "reason", "message", "label", "urgency"]
+TEXTS = ["key", "content", "patient", "patient_as_typed", "image", *REPEATED]
 SETTINGS: dict[str, Any] = {
-    "memory_limit": "350MB",  # past which it works on disk
+    "memory_limit": "300MB",  # past which it works on disk
+    "allocator_flush_threshold": "8MB",  # so that what is freed goes back to the system
+    "allocator_bulk_deallocation_flush_threshold": "8MB",
     "threads": 2,  # each needs memory of its own
     "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
@@ -43,6 +47,7 @@ def _listed(words: Any) -> str:
 
 MACROS = f"""
 CREATE MACRO short_hash(words) AS (md5_number_lower(words) >> 1)::BIGINT;
+CREATE MACRO person_of(site, patient) AS short_hash(concat_ws(chr(10), site, patient));
 CREATE MACRO rank_of(urgency) AS (list_position({_listed(Urgency)}, urgency) - 1)::TINYINT;
 -- Each order is one number, which is far quicker to compare than its parts. Sightings: the best, and then the newest.
 CREATE MACRO sighting_order(merit, run, place) AS (merit::BIGINT << 60) + (run::BIGINT << 32) + place;
@@ -65,6 +70,10 @@ SELECT
     p_severe::FLOAT AS p_severe
 FROM some_rows
 """
+
+
+def _packed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.dictionary_encode().cast(pa.dictionary(pa.uint16(), pa.string()))
 
 
 @cache
@@ -90,7 +99,7 @@ class Worklist:
         self._db = duckdb.connect(config=SETTINGS | {"temp_directory": overflow})
         self._db.execute(MACROS)
         self._texts = self._load_sightings()
-        self.last_run = run_number(pc.max(self._texts["part"]).as_py() or "")
+        self.last_run = max(map(run_number, self.distinct("part")), default=0)
         self._db.execute(rule("photos"))
         with self.decisions.lock():
             rows = self._fresh_decisions()
@@ -121,19 +130,21 @@ class Worklist:
         """Of the sightings at these places. An empty place gives an empty row."""
         wanted = pa.chunked_array([pa.array(places, pa.int32())]) if isinstance(places, list) else places
         texts = self._texts.select(columns)
+        plain = pa.schema(map(SCHEMA.field, columns))
         order = pc.sort_indices(wanted)
         in_order, pieces, start = wanted.take(order), [], 0
         for batch in texts.to_batches():  # `take` would first join them all, which doubles the memory
             end = start + len(batch)
             inside = in_order.filter(pc.and_(pc.greater_equal(in_order, start), pc.less(in_order, end)))
             if len(inside):
-                pieces.append(pa.table(batch).take(pc.subtract(inside, start)))
+                pieces.append(pa.table(batch).take(pc.subtract(inside, start)).cast(plain))
             start = end
-        pieces.append(texts.schema.empty_table().take(pa.nulls(wanted.null_count, pa.int32())))
+        pieces.append(plain.empty_table().take(pa.nulls(wanted.null_count, pa.int32())))
         return pa.concat_tables(pieces).take(pc.sort_indices(order))
 
     def distinct(self, column: str) -> set[str]:
-        return set(pc.unique(self._texts[column]).drop_null().to_pylist())
+        """The values of a column that is `REPEATED`."""
+        return {value for chunk in self._texts[column].chunks for value in chunk.dictionary.to_pylist()}
 
     def places_of(self, column: str, values: list[str]) -> pa.Array:
         """Those of the sightings that have any of these."""
@@ -151,11 +162,11 @@ class Worklist:
         texts: list[pa.Table] = []
         start = 0
         for rows in chain([SCHEMA.empty_table()], self.ledger.tables()):
-            places = pa.array(range(start, start + len(rows)), pa.int32())
+            places = pa.array(np.arange(start, start + len(rows), dtype=np.int32))
             with self.connection(some_rows=rows.append_column("place", places)) as db:
                 into = "INSERT INTO sightings" if texts else "CREATE TABLE sightings AS"
                 db.execute(into + SIGHTINGS).commit()
-            texts.append(rows.select(TEXTS))
+            texts.append(pa.table({name: _packed(rows[name]) if name in REPEATED else rows[name] for name in TEXTS}))
             start += len(rows)
         return pa.concat_tables(texts)
 

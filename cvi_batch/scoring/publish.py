@@ -1,6 +1,5 @@
 """The current rows -> `scores.csv`, a run's own CSV, and the counts in `run.json`."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
 from cvi_batch.errors import Damaged
 from cvi_batch.review.journal import Night
@@ -69,11 +69,18 @@ def _write_rows(worklist: Worklist, name: str, tables: Iterable[pa.Table]) -> No
         table = parquet.joined([header.schema.empty_table(), table])
         runs = pc.list_element(pc.split_pattern(table["run_id"], "-", max_splits=1), 0).cast(pa.int32())
         days = pc.coalesce(first_seen(worklist, table["key"], runs), table["read_on"])
-        manifest_rows = [json.loads(row or "{}") for row in table["inputs"].to_pylist()] if carried else []
-        extra = [pa.array([row.get(name) for row in manifest_rows], TEXT) for name in header.inputs]
+        extra = _cells(table["inputs"], header.inputs) if carried else []
         return pa.table([*(table[column.name] for column in own), days, *extra], schema=schema)
 
-    write_csv(f"{worklist.results.url}/{name}", schema, map(widened, tables))
+    write_csv(f"{worklist.results.url}/{name}", schema, map(widened, filter(len, tables)))
+
+
+def _cells(inputs: pa.ChunkedArray, names: list[str]) -> list[pa.ChunkedArray]:
+    """Rows of JSON -> a column for each name. Arrow parses them several times as fast as Python."""
+    lines = "\n".join(inputs.fill_null("{}").to_pylist()).encode()
+    in_one_go = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+    as_text = pyarrow.json.ParseOptions(pa.schema(dict.fromkeys(names, TEXT)), unexpected_field_behavior="ignore")
+    return pyarrow.json.read_json(pa.py_buffer(lines), in_one_go, as_text).columns
 
 
 def _carried_names(inputs: list[str], taken: set[str]) -> list[str]:

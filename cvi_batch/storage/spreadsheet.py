@@ -28,5 +28,8 @@ def readings_of(cell: str) -> set[str]:
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    risky = pc.and_not(pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER))
+    like_a_formula = pc.match_substring_regex(column, FORMULA)
+    if not pc.any(like_a_formula).as_py():
+        return column
+    risky = pc.and_not(like_a_formula, pc.match_substring_regex(column, NUMBER))
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)

@@ -96,7 +96,7 @@ def test_a_manifest_that_is_a_pipe_is_an_error_at_once(night, tmp_path):
 
 @pytest.mark.parametrize("scheduler", ["sync", "local"])
 def test_a_run_that_is_out_of_time_publishes_what_it_has(night, tmp_path, monkeypatch, scheduler):
-    source = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() for n in range(400)})
+    source = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() + bytes(n) for n in range(400)})
     has_begun = property(lambda _: 0 if any(night.out.glob("parts/*2.parquet")) else 60)
     with monkeypatch.context() as clock:
         clock.setattr(waiting.Deadline, "seconds_left", has_begun)

@@ -303,7 +303,7 @@ def test_a_site_keeps_two_clinics_patients_apart(night, tmp_path):
         night(folder_of(tmp_path / clinic, contents), "--site", clinic)
     assert [row["site"] for row in read_csv(night.out / "scores.csv")] == ["north", "south"]
     page = (night.out / "report.html").read_text()
-    assert (page.count("<article"), "Patient 7 at north" in page) == (2, True)
+    assert (page.count("<article"), "<bdi>7</bdi> at <bdi>north<" in page) == (2, True)
 
 
 @pytest.mark.parametrize(

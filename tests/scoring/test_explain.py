@@ -14,6 +14,6 @@ def test_explain_gives_exactly_the_row_that_score_gives(backbone, tmp_path, thre
     for image, row in scores(tmp_path / "out").items():
         with threadpool_limits(threads):
             explained = cvi_batch.explain(source / image, tmp_path / "page.html")
-        assert set(row) - set(explained) == {"source", "run_id"}
+        assert set(row) - set(explained) == {"source", "run_id", "first_seen"}
         for name, value in explained.items():
             assert value == (float(row[name]) if isinstance(value, float) else row[name] or None), name

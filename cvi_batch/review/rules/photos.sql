@@ -36,10 +36,17 @@ WHERE NOT failed.is_read AND graded.is_read AND failed.key != graded.key AND fai
 CREATE TABLE seen AS
 SELECT
     * EXCLUDE (site, patient, side, name),
-    short_hash(CASE WHEN patient = '' THEN content::TEXT ELSE concat_ws(chr(10), site, patient, side) END) AS leg,
-    CASE WHEN patient != '' THEN short_hash(concat_ws(chr(10), site, patient)) END AS person,
-    CASE WHEN patient != '' THEN short_hash(patient) END AS id
+    short_hash(CASE WHEN patient = '' THEN content::TEXT ELSE concat_ws(chr(10), site, patient, side) END) AS leg
 FROM sightings;
+
+-- Each leg is named as in the sighting that says most about it. Of several spellings, that is the newest.
+CREATE TABLE names AS
+SELECT
+    leg, place AS named_at,
+    CASE WHEN patient != '' THEN person_of(site, patient) END AS person,
+    CASE WHEN patient != '' THEN short_hash(patient) END AS id
+FROM (SELECT leg, arg_max(place, sighting_order(detail, last_run, place)) AS place FROM seen GROUP BY leg)
+JOIN sightings USING (place);
 DROP TABLE sightings;
 
 -- Its grade is its newest sighting's. It arrived with its first, and sending it again does not change its day.
@@ -56,21 +63,17 @@ WITH gathered AS (
 )
 SELECT
     gathered.*, coalesce(gathered.taken, gathered.first_seen) AS day,
-    leg, person, key, content, last_run, is_graded, is_read, is_picture, rank, severity, label, p_severe
-FROM gathered JOIN seen USING (place);
-
--- The sighting that says most about who the leg is. Of several spellings, the newest.
-CREATE TABLE names AS
-SELECT leg, any_value(person) AS person, any_value(id) AS id,
-    arg_max(place, sighting_order(detail, last_run, place)) AS named_at
-FROM seen GROUP BY leg;
+    leg, person, content, last_run, is_graded, is_read, is_picture, rank, severity, label, p_severe
+FROM gathered JOIN seen USING (place) JOIN names USING (leg);
 
 -- The same bytes under two patients: one of them has the wrong photo.
 CREATE TABLE mix_ups AS
 SELECT leg, person, content, first_run FROM photos
 WHERE content IN (SELECT content FROM photos WHERE is_picture GROUP BY content HAVING min(person) != max(person));
 
--- What `legs.sql` fills.
+CREATE OR REPLACE TABLE seen AS SELECT place, key, content, leg, last_run, is_read FROM seen;
+
+-- What `marks.sql` and `legs.sql` fill.
 CREATE TABLE stale AS SELECT leg FROM names;
 CREATE TABLE marks (
     leg BIGINT, content BIGINT, number BIGINT, done BOOLEAN, severity TINYINT, ulcer BOOLEAN, given_rank TINYINT
