@@ -1,6 +1,7 @@
 """The pages of `review`. All that a page shows is in its address, so it survives a reload."""
 
 import re
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,6 +26,7 @@ from cvi_batch.review.worklist import RANKS
 IN_A_BLOCK, ON_A_PAGE, ON_PAPER = 15, 50, 100  # entries: of each block among others, of one alone, and of a table
 VIEW = ("urgency", "show", "patient", "skip", "worse")  # what says which list a person came from
 CONTACT = re.compile(r".*(phone|mobile|telefon).*|tel|(patient|full|first|last|sur)?name")  # plain headings
+NOTE = re.compile(r".*(note|comment|remark|symptom|complaint)s?")
 DONE = {"done": True, "reopen": False}
 
 pages = Blueprint("pages", __name__)
@@ -71,6 +73,7 @@ def worklist() -> str:
         "list",
         blocks=blocks,
         found=found,
+        notes=_cells(NOTE, [entry.photo for entry in chain(found, *(block.entries for block in blocks))]),
         has_more=show == "done" and len(found) == ON_A_PAGE,
         skip=_skip(),
         counts=entries.open_counts(g.worklist),
@@ -91,11 +94,15 @@ def calls() -> str:
 
 def _table(page: str, condition: str) -> str:
     blocks = entries.blocks(g.worklist, condition, ON_PAPER, ON_PAPER, 0, _skip())
-    named = {entry.who for block in blocks for entry in block.entries}
-    wanted = [name for name in g.worklist.results.header().inputs if CONTACT.fullmatch(plain_heading(name))]
-    rows = entries.whole_rows(g.worklist, named if wanted else [])
-    contacts = {who: [*filter(None, map(row["columns"].get, wanted))] for who, row in rows.items()}
+    contacts = _cells(CONTACT, [entry.who for block in blocks for entry in block.entries])
     return _page(page, blocks=blocks, contacts=contacts, skip=_skip(), step=ON_PAPER)
+
+
+def _cells(headings: re.Pattern[str], photos: list[Photo]) -> dict[Photo, list[str]]:
+    """What each photo's row of its manifest has under such headings."""
+    wanted = [name for name in g.worklist.results.header().inputs if headings.fullmatch(plain_heading(name))]
+    rows = entries.whole_rows(g.worklist, photos if wanted else [])
+    return {photo: [*filter(None, map(row["columns"].get, wanted))] for photo, row in rows.items()}
 
 
 @pages.get("/leg/<hash:leg>")

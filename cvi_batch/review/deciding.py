@@ -90,7 +90,9 @@ def close_old_visits(worklist: Worklist, last_day: date) -> None:
     covered = worklist.table(
         """SELECT ?::BIGINT AS number, place, true AS done, greatest(severity, 1) AS severity,
             rank = rank_of('ulcer') AS ulcer, place = max(place) OVER (PARTITION BY leg) AS is_anchor
-        FROM photos WHERE first_seen < ?""",
+        FROM photos WHERE first_run < (  -- by number, since a run of the last week may have had a wrong clock
+            SELECT coalesce(min(first_run) FILTER (first_seen >= ?), max(first_run) + 1) FROM photos
+        )""",
         UPGRADE,
         min(last_day, today()) - KEPT_OPEN,
     )

@@ -28,6 +28,7 @@ class Finder:
         self.grades = grades_of(worklist)
         self.legs: dict[str, list[Row]] = defaultdict(list)  # by id
         self.photos: dict[str, list[Row]] = defaultdict(list)  # by image
+        self.said: dict[tuple[object, ...], bool] = {}  # under `done`, of each leg or visit
         ids = [_spelt(patient.id) for patient in map(patient_of, records) if patient]
         query = """SELECT leg, named_at AS place, latest, is_open FROM names JOIN legs USING (leg)
             WHERE id IN (SELECT short_hash(unnest(?::TEXT[])))"""
@@ -63,6 +64,8 @@ class Finder:
             wanted = replace(wanted, leg=found["leg"], until=day)
             if wanted.done is False and found["is_open"]:  # "not yet" is no decision
                 wanted = replace(wanted, done=None)
+        if done in DONE and self.said.setdefault((wanted.leg, wanted.day, day), DONE[done]) != DONE[done]:
+            raise InputError("an earlier row says the opposite under 'done'")
         if "urgency" in row and grade == found["model_label"]:  # a copy of our own list, with the model's grade in it
             wanted = replace(wanted, label=None)
         return [] if wanted.is_empty else [wanted]

@@ -29,7 +29,7 @@ class Outcome(StrEnum):
 class Night:
     """One run."""
 
-    source: str
+    source: int  # a hash, since a source may be named for a patient
     site: str
     started: str
     name: str = field(default_factory=lambda: token_hex(4))

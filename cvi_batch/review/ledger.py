@@ -18,7 +18,7 @@ from cvi_batch.errors import Damaged
 from cvi_batch.patients import Patient, patient_heading, patient_of, side_of, site_heading
 from cvi_batch.storage import files
 from cvi_batch.storage.hashes import digest
-from cvi_batch.storage.parquet import read_header, read_tables, write_tables
+from cvi_batch.storage.parquet import one_ahead, read_header, read_tables, write_tables
 from cvi_batch.storage.results import DAY, HASH, NUMBER, TEXT, Results, Row, repacked, run_day, run_number
 
 FOLD_ROWS = 100_000  # of new parts, that are held in memory at once
@@ -134,7 +134,7 @@ class Ledger:
         return read_tables(self.url, columns) if self.exists() else iter(())
 
     def edition(self) -> str:
-        """Changes when it is made again from the parts, as after `forget`. Empty while there is none."""
+        """Changes when it is made again from the parts, as after `forget`. Empty until that is finished."""
         try:
             return read_header(self.url).about["edition"]
         except FileNotFoundError:
@@ -156,16 +156,16 @@ class Ledger:
         sightings: list[Sighting] = []
         for part in (name for name in self.results.parts() if after < name <= newest):
             if len(sightings) >= FOLD_ROWS:
-                self._fold(sightings, last_taken)
+                self._fold(sightings, last_taken, self.edition())
                 sightings = []
             for table in read_tables(self.results.part_url(part)):
                 sightings += [Sighting.of(row, part) for row in table.to_pylist()]
             last_taken = part
-        self._fold(sightings, last_taken)
+        self._fold(sightings, last_taken, self.edition() or token_hex(8))
 
-    def _fold(self, new: list[Sighting], last_part: str) -> None:
+    def _fold(self, new: list[Sighting], last_part: str, edition: str) -> None:
         tables = _with_standing(repacked(self._merged(new), FLAT.empty_table()), self.results)
-        write_tables(self.url, SCHEMA, tables, last_part=last_part, edition=self.edition() or token_hex(8))
+        write_tables(self.url, SCHEMA, one_ahead(tables), last_part=last_part, edition=edition)
 
     def _merged(self, new: list[Sighting]) -> Iterator[pa.Table]:
         """The sightings of other files as they are, and then those of these."""

@@ -41,8 +41,8 @@ def open_worklist(folder: files.PathLike) -> Worklist:
     results = Results(files.url_of(folder))
     if not results.exists():
         raise InputError(f"{files.shown(results.url)} is no folder of scores. Give the folder that `score` wrote to.")
-    if Ledger(results).exists() and not _needs_upgrade(results):
-        with suppress(Damaged):
+    with suppress(Damaged):
+        if Ledger(results).edition() and not _needs_upgrade(results):
             return Worklist(results)
     with locked(results.url):
         recover(results)

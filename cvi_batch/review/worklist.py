@@ -23,6 +23,7 @@ from cvi_batch.errors import Unavailable
 from cvi_batch.review.decisions import Decisions
 from cvi_batch.review.ledger import SCHEMA, Ledger
 from cvi_batch.sources.folders import file_at
+from cvi_batch.storage.parquet import one_ahead
 from cvi_batch.storage.results import Results, Row, run_number
 
 RANKS: tuple[Urgency | None, ...] = (*Urgency, None)  # a model whose classes are no severities gives no urgency
@@ -161,7 +162,7 @@ class Worklist:
     def _load_sightings(self) -> pa.Table:
         texts: list[pa.Table] = []
         start = 0
-        for rows in chain([SCHEMA.empty_table()], self.ledger.tables()):
+        for rows in chain([SCHEMA.empty_table()], one_ahead(self.ledger.tables())):
             places = pa.array(np.arange(start, start + len(rows), dtype=np.int32))
             with self.connection(some_rows=rows.append_column("place", places)) as db:
                 into = "INSERT INTO sightings" if texts else "CREATE TABLE sightings AS"

@@ -72,7 +72,7 @@ def _write_rows(worklist: Worklist, name: str, tables: Iterable[pa.Table]) -> No
         extra = _cells(table["inputs"], header.inputs) if carried else []
         return pa.table([*(table[column.name] for column in own), days, *extra], schema=schema)
 
-    write_csv(f"{worklist.results.url}/{name}", schema, map(widened, filter(len, tables)))
+    write_csv(f"{worklist.results.url}/{name}", schema, parquet.one_ahead(map(widened, filter(len, tables))))
 
 
 def _cells(inputs: pa.ChunkedArray, names: list[str]) -> list[pa.ChunkedArray]:

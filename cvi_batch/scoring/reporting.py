@@ -23,6 +23,7 @@ from cvi_batch.scoring.messages import Recipient
 from cvi_batch.scoring.metrics import metrics
 from cvi_batch.scoring.publish import write_new_photos, write_scores
 from cvi_batch.storage import files
+from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.pictures import Pictures
 from cvi_batch.storage.results import Results, run_number
@@ -47,7 +48,7 @@ class Reporter:
     warnings: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        self.night = Night(self.source, self.site, started=timestamp())
+        self.night = Night(digest(self.source), self.site, started=timestamp())
 
     def begin(self) -> None:
         """From here on, a kill leaves a trace."""

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -38,6 +39,16 @@ def write_tables(url: str, schema: pa.Schema, tables: Iterable[pa.Table], **abou
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
     """With the columns of them all."""
     return pa.concat_tables(tables, promote_options="default")
+
+
+def one_ahead(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Each is made on a second core, while the one before is being used."""
+    rest = iter(tables)
+    with ThreadPoolExecutor(1) as helper:
+        coming = helper.submit(next, rest, None)
+        while (table := coming.result()) is not None:
+            coming = helper.submit(next, rest, None)
+            yield table
 
 
 def read_header(url: str) -> Header:

@@ -187,7 +187,7 @@ class Results:
         write_tables(
             self.snapshot,
             pa.unify_schemas([new.schema, old.schema]),
-            repacked(kept, new),
+            parquet.one_ahead(repacked(kept, new)),
             last_part=last_part or old.last_part,
             inputs=list(inputs),
         )

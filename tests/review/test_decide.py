@@ -87,6 +87,8 @@ def test_a_table_with_faults_names_them_all_and_records_nothing(out):
         f"row {n}:" in line and cause in line for n, line, cause in zip(range(3, 9), lines, causes, strict=False)
     ] == [True] * 6
     assert (done.exit_code, open_legs(out)) == (2, ALL)
+    with pytest.raises(cvi_batch.InputError, match="the opposite"):
+        decide(out, "patient,done\nZoë,yes\nZOË,no\n")
     with pytest.raises(cvi_batch.InputError, match="decides nothing"):
         decide(out, "patient,side\n007,left\n")
     with pytest.raises(cvi_batch.InputError, match="no folder of scores"):

@@ -72,6 +72,7 @@ def test_a_morning(browser, out, screen):
         assert "token" not in page.url
         assert_lists(page, EVERYONE)
         expect(page.locator(".entry").first).to_contain_text("Got worse")
+        expect(page.locator(".entry").first).to_contain_text("It weeps")
         expect(page.get_by_role("alert")).to_have_count(0)
         page.get_by_placeholder("Your name").fill("Zoë; N")
 

@@ -3,10 +3,13 @@
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cvi_batch import Unavailable
 from cvi_batch.clinical import Urgency
 from cvi_batch.review import ledger
 from tests.helpers import folder_of, read_csv, scores
@@ -74,6 +77,8 @@ def test_no_number_of_old_entries_hides_a_new_one(tmp_path, monkeypatch):
     assert "The other 200 are in legs.csv" in page
     before = legs(out)
     (out / "worklist/sightings.parquet").unlink()
+    with patch("os.fsync", side_effect=[None, OSError]), pytest.raises(Unavailable):  # half of it is made again
+        decide(out, "patient,done\nold1,\n")
     decide(out, "patient,done\nold1,\n")
     assert legs(out) == before
 

@@ -17,6 +17,7 @@ SENT = {  # by night: each patient's photo
     "20260201": {"year": "ulcer", "spider": "spider", "missed": "severe"},
     "20261220": {"month": "ulcer"},
     "20261228": {"week": "ulcer"},
+    "20000101": {"clock": "mild"},
     "20270102": {"last": "mild", "year": "mild"},
 }
 
@@ -52,12 +53,12 @@ def out(tmp_path):
 def test_its_last_week_stays_open_and_older_visits_are_closed(out, today, set_clock):
     set_clock(today)
     decide(out, "patient,done\nlast,\n")
-    assert open_legs(out) == {"week": "ulcer", "last": "mild", "year": "mild"}
-    assert (len(legs(out)), legs(out)["year"]["change"], legs(out)["month"]["decided_by"]) == (6, "better", "upgrade")
+    assert open_legs(out) == {"week": "ulcer", "clock": "mild", "last": "mild", "year": "mild"}
+    assert (len(legs(out)), legs(out)["year"]["change"], legs(out)["month"]["decided_by"]) == (7, "better", "upgrade")
     decide(out, "patient,done\nmonth,no\n")
     shutil.rmtree(out / "worklist")
     decide(out, "patient,done\nweek,yes\n")
-    assert open_legs(out) == {"month": "ulcer", "last": "mild", "year": "mild"}
+    assert open_legs(out) == {"month": "ulcer", "clock": "mild", "last": "mild", "year": "mild"}
 
 
 def test_its_first_night_has_nothing_new_and_reopens_only_what_a_new_model_finds_severe(
@@ -65,8 +66,8 @@ def test_its_first_night_has_nothing_new_and_reopens_only_what_a_new_model_finds
 ):
     set_clock("2027-01-03")
     run = score(out.parent / "m.csv", out, model=stricter_model)
-    assert (run.processed, new(run), run.complete) == (7, {}, True)
-    assert open_legs(out) == {"week": "ulcer", "last": "mild", "year": "mild", "missed": "severe"}
+    assert (run.processed, new(run), run.complete) == (8, {}, True)
+    assert open_legs(out) == {"week": "ulcer", "clock": "mild", "last": "mild", "year": "mild", "missed": "severe"}
     assert {row["first_seen"].replace("-", "") for row in read_csv(out / "scores.csv")} == set(SENT)
 
 

@@ -169,7 +169,7 @@ def test_wherever_a_run_dies_its_ulcer_is_in_one_csv_and_is_told(files_written, 
 
 def nights(rng, count, photos, shares=USUAL):
     counts = rng.multinomial(photos, shares, count).tolist()
-    return [Night("", "", "", new=dict(zip(Urgency, one, strict=True))) for one in counts]
+    return [Night(0, "", "", new=dict(zip(Urgency, one, strict=True))) for one in counts]
 
 
 @pytest.mark.parametrize("photos", [5, 30, 300])

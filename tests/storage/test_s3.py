@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -30,6 +31,7 @@ from tests.helpers import (
     wait_until,
     zipped,
 )
+from tests.review.clinic import reviewing
 from tests.servers import S3Server, seaweedfs
 
 
@@ -91,6 +93,15 @@ def test_photos_archives_model_and_results_on_s3_give_the_folders_scores(score, 
     assert score(upload(f"{bucket}/in", {"IMG1.jpg": jpeg(3)}), f"{bucket}/out", **options).processed == 1
     assert cvi_batch.forget(f"{bucket}/out", image="IMG[1].jpg") == 1
     assert {"IMG[1].jpg", "IMG1.jpg"} & set(fetched(f"{bucket}/out", tmp_path)) == {"IMG1.jpg"}
+
+
+def test_the_worklist_of_a_folder_on_s3_is_served_and_worked(score, bucket):
+    score(upload(f"{bucket}/in", {"A/a.jpg": jpeg(5)}), f"{bucket}/out", pattern="{patient}/*")
+    with reviewing(f"{bucket}/out") as server:
+        photo = re.search(r"(/leg/\d+)/photo/\d+", server.ask("/").text)
+        small, large = (len(server.ask(f"{photo[0]}/{kind}.jpg").data) for kind in ("small", "large"))
+        assert (large > 3 * small, server.ask(photo[1], {"action": "done", "note": "Rang"}).status) == (True, 303)
+    assert b'false,"ulcer","A/a.jpg",false,"done",,"Rang"' in files.read(f"{bucket}/out/legs.csv")
 
 
 def test_a_manifest_on_s3_finds_its_photos(score, bucket, tmp_path):
