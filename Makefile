@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/cvi-batch run jobs/demo.toml
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
