@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 EXTRAS ?= dev
 BIN := .venv/bin
 
@@ -6,8 +6,10 @@ BIN := .venv/bin
 
 setup: .venv/installed-$(EXTRAS)
 
-.venv/installed-%: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed-%: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 

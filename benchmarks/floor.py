@@ -12,7 +12,7 @@ from cvi_batch.sources.listing import entries_of
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         list(
             pool.map(
                 lambda item: decode(item.file.read(), 1024).size, Listing.of(entries_of(Source(sys.argv[1]))).items

@@ -39,7 +39,11 @@ def main():
 
         pillow_heif.register_heif_opener()
     model = ResNetForImageClassification.from_pretrained(arguments.weights).eval().to(arguments.device)
-    loader = torch.utils.data.DataLoader(Photos(paths), batch_size=16, num_workers=len(os.sched_getaffinity(0)))
+    cores = os.process_cpu_count()
+    # Forked, since each loader would otherwise spend seconds on importing PyTorch again.
+    loader = torch.utils.data.DataLoader(
+        Photos(paths), batch_size=16, num_workers=cores, multiprocessing_context="fork"
+    )
     with torch.inference_mode():
         labels = [label for batch in loader for label in model(batch.to(arguments.device)).logits.argmax(1).tolist()]
     with arguments.out.open("w", newline="") as file:

@@ -166,7 +166,7 @@ def scale(options):
 
 def large(options):
     folder = photos.fill(Path("large"), jpegs(), options.large, ".jpg")
-    cost, cores = score(folder), len(os.sched_getaffinity(0))
+    cost, cores = score(folder), os.process_cpu_count()
     publishing = json.loads(Path("out/run.json").read_text())["seconds"]["publishing"]
     versus(f"{options.large} JPEGs", cost, "Floor", python("floor", folder))
     each = np.mean(Parallel(cores)(delayed(_bare)(jpegs()) for _ in range(cores)), axis=0) * options.large / cores

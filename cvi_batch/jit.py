@@ -1,14 +1,11 @@
 """How our numba kernels are compiled."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numba
 
-F = TypeVar("F", bound=Callable)
 
-
-def kernel(function: F, *, exact: bool = False) -> F:
+def kernel[F: Callable](function: F, *, exact: bool = False) -> F:
     """Compile a loop. Sums may be reordered, so that they vectorise, unless `exact` is set."""
     options = {"nogil": True, "error_model": "numpy", "fastmath": not exact and {"reassoc", "contract", "nsz"}}
     try:
@@ -17,10 +14,10 @@ def kernel(function: F, *, exact: bool = False) -> F:
         return numba.njit(**options)(function)
 
 
-def exact_kernel(function: F) -> F:
+def exact_kernel[F: Callable](function: F) -> F:
     return kernel(function, exact=True)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable](function: F) -> F:
     """For float work that a kernel calls. Compiled apart, it rounds one way when new and another once cached."""
     return numba.njit(inline="always")(function)

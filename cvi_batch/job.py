@@ -223,7 +223,7 @@ def _check(job: Job) -> None:
 
 
 def run(
-    job: PathLike, *, dry_run: bool = False, scheduler: "Scheduler | None" = None, workers: int | None = None
+    job: PathLike, *, dry_run: bool = False, scheduler: Scheduler | None = None, workers: int | None = None
 ) -> dict[str, Any]:
     """Run a job file's steps, in the order draw, extract, evaluate, train, score.
 

@@ -32,7 +32,7 @@ SIDE_WORDS = {
 }
 SIDES = {word: side for side, words in SIDE_WORDS.items() for word in words.split()}
 UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-", "?")  # of a side or a date
-Columns = Mapping[str, str]  # a manifest's row
+type Columns = Mapping[str, str]  # a manifest's row
 
 
 class Patient(NamedTuple):

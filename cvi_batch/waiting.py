@@ -11,13 +11,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from cvi_batch.errors import OutOfTime, Unavailable
 from cvi_batch.limits import Limits
 
-S = TypeVar("S")
-T = TypeVar("T")
 GRACE = 1800  # seconds after its deadline in which a run has to publish
 # After so many reads in a row that got no answer, reads fail at once for so many seconds.
 OUTAGE_AFTER, OUTAGE_SECONDS = 8, 30
@@ -65,7 +63,7 @@ class _Hire:
 _of_this_thread = threading.local()
 
 
-def within(seconds: float, function: Callable[[], T]) -> T:
+def within[T](seconds: float, function: Callable[[], T]) -> T:
     """The function's result. Raises `Stalled` if it goes so long without finishing, or calling `still_going`."""
     if still_going():  # the outer limit holds
         return function()
@@ -95,19 +93,19 @@ class Patience:
     failures: int = 0  # to get an answer, in a row
     last_failure: float = 0
 
-    def wait_for(self, function: Callable[[], T]) -> T:
+    def wait_for[T](self, function: Callable[[], T]) -> T:
         if self.failures >= OUTAGE_AFTER and time.monotonic() - self.last_failure < OUTAGE_SECONDS:
             raise Stalled("the storage is not answering")
         try:
             result = within(self.seconds, function)
-        except (Stalled, ConnectionError):
+        except Stalled, ConnectionError:
             self.failures += 1
             self.last_failure = time.monotonic()
             raise
         self.failures = 0
         return result
 
-    def map(self, function: Callable[[S], T], items: Sequence[S], if_stalled: Callable[[S], T]) -> list[T]:
+    def map[S, T](self, function: Callable[[S], T], items: Sequence[S], if_stalled: Callable[[S], T]) -> list[T]:
         """As `wait_for` on each, but many times quicker."""
         results: list[T] = []
         while len(results) < len(items):
@@ -121,7 +119,7 @@ class Patience:
         return results
 
 
-def _fill(done: list[T], function: Callable[[S], T], items: Iterable[S]) -> None:
+def _fill[S, T](done: list[T], function: Callable[[S], T], items: Iterable[S]) -> None:
     for item in items:
         done.append(function(item))
         still_going()

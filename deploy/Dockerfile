@@ -1,10 +1,10 @@
 # From the checkout: docker build -f deploy/Dockerfile -t cvi-batch .
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
 COPY . .
 RUN sh deploy/install.sh /opt/cvi-batch
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY --from=build /opt/cvi-batch /opt/cvi-batch
 # Any uid may run this image, on a read-only root. It needs to write only /tmp and its output.
 ENV PATH=/opt/cvi-batch/bin:$PATH \

@@ -97,7 +97,7 @@ def scores(out):
 def grades(out):
     """The rows of scores, less what names the run or the source."""
     return {
-        image: {name: value for name, value in row.items() if name not in ("source", "run_id")}
+        image: {name: value for name, value in row.items() if name not in ("source", "run_id", "first_seen")}
         for image, row in scores(out).items()
     }
 

@@ -98,7 +98,7 @@ def takes_a_write(server):
             client.delete_object(Bucket=bucket, Key="probe")
         finally:
             client.delete_bucket(Bucket=bucket)
-    except (BotoCoreError, ClientError):
+    except BotoCoreError, ClientError:
         return False
     return True
 

@@ -8,23 +8,22 @@ element carries what its steps share.
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from itertools import batched
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # Dask takes a while to import, and `explain` does without it
     import dask.bag
 
-T = TypeVar("T")
-S = TypeVar("S")
-Bag: TypeAlias = "dask.bag.Bag"
-Chain = Callable[[Bag], Bag]  # from a bag of `Element`s to one of results
-Check = Callable[[], object]  # raises `InputError` on a worker that cannot do the work
+type Bag = dask.bag.Bag
+type Chain = Callable[[Bag], Bag]  # from a bag of `Element`s to one of results
+type Check = Callable[[], object]  # raises `InputError` on a worker that cannot do the work
 WINDOW = 8  # batches in one bag. A million items never make a large graph
 
 _ready_for: set[str] = set()  # the parcels whose checks this process has passed
 
 
 @dataclass(frozen=True, eq=False)
-class Batch(Generic[T]):
+class Batch[T]:
     number: int
     items: Sequence[T]
     trial: bool = False  # do the work but write nothing, to see whether it kills the worker
@@ -34,7 +33,7 @@ class Batch(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Element(Generic[T, S]):
+class Element[T, S]:
     """What the first step of a chain is given."""
 
     item: T
@@ -62,16 +61,15 @@ class Parcel:
             _ready_for.add(self.name)
 
 
-def batches_of(items: Sequence[T], size: int) -> list[Batch[T]]:
+def batches_of[T](items: Sequence[T], size: int) -> list[Batch[T]]:
     return [Batch(number, items[start : start + size]) for number, start in enumerate(range(0, len(items), size))]
 
 
-def partitions(chain: Chain, batches: Sequence[Batch[T]], parcel: Any) -> Iterator[tuple[Batch[T], Any]]:
+def partitions[T](chain: Chain, batches: Sequence[Batch[T]], parcel: Any) -> Iterator[tuple[Batch[T], Any]]:
     """Each batch, with the `Delayed` of its results. `parcel` is a `Parcel`, or the future of one."""
     import dask.bag
 
-    for start in range(0, len(batches), WINDOW):
-        window = batches[start : start + WINDOW]
+    for window in batched(batches, WINDOW, strict=False):
         name = f"batch-{uuid.uuid4().hex}"  # new, so that a batch that runs again is not taken for the one that failed
         items = dask.bag.Bag({(name, place): batch for place, batch in enumerate(window)}, name, len(window))
         results = chain(items.map_partitions(_elements, parcel))
@@ -80,6 +78,6 @@ def partitions(chain: Chain, batches: Sequence[Batch[T]], parcel: Any) -> Iterat
             yield batch, own_tasks
 
 
-def _elements(batch: Batch[T], parcel: Parcel) -> list[Element[T, Any]]:
+def _elements[T](batch: Batch[T], parcel: Parcel) -> list[Element[T, Any]]:
     parcel.check()  # a worker may have joined since the run began
     return [Element(item, parcel.shared, batch.number, batch.trial) for item in batch]

@@ -90,7 +90,7 @@ class ClusterRunner:
     def _outcome(self, future: Future) -> list[Any] | None:
         try:
             return future.result(timeout=self.deadline.wait)
-        except (KilledWorker, CancelledError, asyncio.CancelledError):
+        except KilledWorker, CancelledError, asyncio.CancelledError:
             return None
         except TimeoutError:
             if future.status == "error":  # the batch's own
@@ -100,7 +100,7 @@ class ClusterRunner:
             self._check_connection()
             future.release()
 
-    def _look_at(self, crew: "_Crew", running: dict[Future, Batch[Any]]) -> None:
+    def _look_at(self, crew: _Crew, running: dict[Future, Batch[Any]]) -> None:
         """Raises `Unavailable` if there is no use in waiting any longer."""
         self.deadline.check()
         crew.count(self._ask(lambda: self.client.sync(self.client.scheduler.identity, n_workers=-1))["workers"])

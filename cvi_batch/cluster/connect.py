@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from cvi_batch.cluster.bags import Check
 from cvi_batch.cluster.runners import ALLOCATOR, ChildRunner, Runner, SyncRunner, starting_processes
@@ -67,7 +67,7 @@ class Remote:
     tls: str | os.PathLike[str] | None = None
 
 
-Scheduler: TypeAlias = "str | Remote | Client"
+type Scheduler = str | Remote | Client
 
 
 def is_this_machine(scheduler: Scheduler) -> bool:
@@ -115,7 +115,7 @@ def connect(
 
 
 @contextmanager
-def _client(scheduler: "Remote | Client") -> Iterator["Client"]:
+def _client(scheduler: Remote | Client) -> Iterator[Client]:
     from distributed import Security
 
     from cvi_batch.cluster.cluster_runner import TidyClient
@@ -149,7 +149,7 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _local_cluster(workers: int | None, batches: int, on_gpu: bool, wait: float) -> Iterator["Client"]:
+def _local_cluster(workers: int | None, batches: int, on_gpu: bool, wait: float) -> Iterator[Client]:
     import dask
     from distributed import LocalCluster
 

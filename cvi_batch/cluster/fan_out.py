@@ -3,28 +3,27 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from cvi_batch.cluster.bags import Batch, Chain
 from cvi_batch.cluster.progress import progress
 from cvi_batch.cluster.runners import Runner
 from cvi_batch.errors import Unavailable
 
-T = TypeVar("T")
-Blame = Callable[[T, float], T]  # marks an item that killed its worker after so many seconds
+type Blame[T] = Callable[[T, float], T]  # marks an item that killed its worker after so many seconds
 ATTEMPTS = 6
 ISOLATE_FROM = 2  # a batch's first loss is mostly bad luck, such as a worker that left
 ALONE_FROM = 3  # innocent batches die beside a guilty one, so in the end they go one at a time
 
 
-def fan_out(
+def fan_out[T](
     runner: Runner, chain: Chain, shared: Any, batches: Sequence[Batch[T]], doing: str, blame: Blame[T] | None = None
 ) -> list[Any]:
     """All the chain's results, in no order. It must be safe to run twice. `doing` names the work for its progress."""
     return list(as_they_come(runner, chain, shared, batches, doing, blame))
 
 
-def as_they_come(
+def as_they_come[T](
     runner: Runner, chain: Chain, shared: Any, batches: Sequence[Batch[T]], doing: str, blame: Blame[T] | None = None
 ) -> Iterator[Any]:
     """As `fan_out`, for a caller that wants what was finished even if the rest is not.
@@ -49,7 +48,7 @@ def as_they_come(
     raise Unavailable("Workers keep dying. They may be short of memory: try fewer of them.")
 
 
-def _isolated(runner: Runner, chain: Chain, shared: Any, batch: Batch[T], blame: Blame[T]) -> Batch[T]:
+def _isolated[T](runner: Runner, chain: Chain, shared: Any, batch: Batch[T], blame: Blame[T]) -> Batch[T]:
     """The batch, after each of its items has had a trial of its own."""
     trials = [Batch(batch.number, [item], trial=True) for item in batch]
     items = []

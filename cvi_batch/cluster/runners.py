@@ -14,8 +14,8 @@ from typing import Any, Protocol
 from cvi_batch.cluster.bags import Batch, Chain, Parcel, partitions
 from cvi_batch.waiting import Deadline
 
-Outcomes = Iterator[tuple[Batch[Any], list[Any] | None]]  # each batch with its results, or None if its worker died
-# New objects between garbage collections. At the default of 700, they slow a new process's imports.
+type Outcomes = Iterator[tuple[Batch[Any], list[Any] | None]]  # each batch with its results, or None if its worker died
+# New objects between garbage collections. At the default of 2,000, they slow a new process's imports.
 RARE_COLLECTION = 100_000
 # By default every freed array is handed back to the system, which makes NumPy much slower. With one arena, all that a
 # decoder's threads have freed can still be given back around a large photo.

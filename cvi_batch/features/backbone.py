@@ -18,7 +18,7 @@ PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 12
 MEAN, SPREAD = 255 * np.array([0.485, 0.456, 0.406]), 255 * np.array([0.229, 0.224, 0.225])
 TRAINED_GRID = 37  # patches along each side of the pictures that the network was trained on
 RUNTIME_OWN = "com.microsoft"  # the domain of the operators that only ONNX Runtime has
-Weights = Mapping[str, np.ndarray]
+type Weights = Mapping[str, np.ndarray]
 
 
 class Layer(NamedTuple):

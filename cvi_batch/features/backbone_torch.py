@@ -12,7 +12,7 @@ import numpy as np
 
 from cvi_batch.features.backbone import BLOCKS, HEADS, PATCH, WIDTH, Backbone, Block, Layer, Weights, block_layers
 
-Tensor = Any  # PyTorch is an extra, so it is imported only where it is used
+type Tensor = Any  # PyTorch is an extra, so it is imported only where it is used
 
 
 @dataclass(eq=False)

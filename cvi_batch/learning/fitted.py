@@ -9,14 +9,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-T = TypeVar("T")
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 # For a field that adds nothing to the path, so that its arrays stand beside those of its owner.
-Inline = Annotated[T, "inline"]
+type Inline[T] = T
 
 
 def to_arrays(fitted: Any) -> Arrays:
@@ -38,11 +37,11 @@ def returned_by(fit: Callable[..., Any]) -> Any:
 
 
 def _fields(kind: Any) -> dict[str, Any]:
-    return get_type_hints(kind, include_extras=True)
+    return get_type_hints(kind)
 
 
 def _is_inline(kind: Any) -> bool:
-    return get_origin(kind) is Annotated
+    return get_origin(kind) is Inline
 
 
 def _written(value: Any, path: tuple[str, ...]) -> Arrays:

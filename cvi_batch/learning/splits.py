@@ -25,7 +25,7 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
     """The fold of each row. There are fewer folds than asked for where groups or classes are too small."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    largest_class = np.unique(labels, return_counts=True)[1].max()
+    largest_class = int(np.unique(labels, return_counts=True)[1].max())
     folds = min(folds, len(np.unique(groups)), largest_class)
     assigned = np.zeros(len(labels), int)
     if folds > 1:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import (
@@ -24,8 +24,6 @@ from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.thresholds import Thresholds, doubt
 from cvi_batch.redaction import without_secrets
 
-T = TypeVar("T")
-
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
@@ -36,7 +34,9 @@ def _in_order_once_each(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 # Types of settings. `scales=25` and `scales=[25]` are the same, and so are `[25, 15]` and `[15, 25]`.
-OneOrMore = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(as_list), AfterValidator(_in_order_once_each)]
+type OneOrMore[T] = Annotated[
+    tuple[T, ...], Field(min_length=1), BeforeValidator(as_list), AfterValidator(_in_order_once_each)
+]
 Columns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 

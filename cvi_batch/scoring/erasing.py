@@ -16,7 +16,7 @@ from cvi_batch.storage.pictures import Pictures
 from cvi_batch.storage.results import TEXT, Results, run_number, with_keys
 from cvi_batch.storage.spreadsheet import readings_of, write_csv
 
-Rows = Collection[tuple[int, str]]  # keys and run ids
+type Rows = Collection[tuple[int, str]]  # keys and run ids
 
 
 def erase(results: Results, rows: Rows) -> None:
@@ -57,7 +57,7 @@ def _erase_from_runs(results: Results, rows: Rows) -> None:
             url = f"{results.url}/runs/{name}"
             try:
                 _erase_lines(url, rows)
-            except (pa.ArrowException, KeyError):  # it cannot be searched, so it cannot be kept
+            except pa.ArrowException, KeyError:  # it cannot be searched, so it cannot be kept
                 files.remove(url)
 
 
@@ -75,6 +75,6 @@ def _erase_lines(url: str, rows: Rows) -> None:
         keys = (photo_key(source, name) for name in readings_of(image))
         return run_id not in run_ids or all((key, run_id) not in rows for key in keys)
 
-    kept = list(map(stays, *(table[name].to_pylist() for name in ("source", "image", "run_id"))))
+    kept = list(map(stays, *(table[name].to_pylist() for name in ("source", "image", "run_id")), strict=True))
     if not all(kept):
         write_csv(url, table.schema, [table.filter(kept)])

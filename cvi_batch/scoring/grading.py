@@ -1,7 +1,6 @@
 """The one way from a decoded photo to its row, for `score` and `explain` alike."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -18,11 +17,8 @@ class Grading(Reading):
     model: Model
 
 
-G = TypeVar("G", bound=Grading)
-
-
 @dataclass(frozen=True)
-class Graded(Generic[G]):
+class Graded[G: Grading]:
     """Without a description and a prediction, the upload's fault says why."""
 
     upload: Upload[G]
@@ -45,7 +41,7 @@ class Graded(Generic[G]):
         }
 
 
-def grade(upload: Upload[G]) -> Graded[G]:
+def grade[G: Grading](upload: Upload[G]) -> Graded[G]:
     if upload.photo:
         with upload.working():
             description, prediction = upload.run.model.grade(upload.photo)

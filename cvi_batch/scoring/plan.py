@@ -102,5 +102,5 @@ class Plan:
 def _recalled(url: str) -> TarContents | None:
     try:
         return TarContents(**files.read_json(url))
-    except (FileNotFoundError, Damaged):
+    except FileNotFoundError, Damaged:
         return None

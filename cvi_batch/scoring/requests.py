@@ -113,7 +113,7 @@ class ImageRequest:
         return never_read | awaited
 
 
-Request = PatientRequest | ImageRequest
+type Request = PatientRequest | ImageRequest
 
 
 def make_request(image: str | None, patient: str | None, site: str | None, source: str | None) -> Request:

@@ -19,7 +19,7 @@ from cvi_batch.sources.members import BROKEN, Member, TarStream, open_tar, open_
 from cvi_batch.storage import files
 from cvi_batch.waiting import still_going
 
-TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".tzst")
 UTF8_NAME, ENCRYPTED = 0x800, 0x1  # flags of a zip's member
 MOST_AT_ONCE = 2**20  # bytes of a tar. Only a forged header is larger
 # A tar of nothing but headers is slow to list long before it is large. Past so many, each counts for so many bytes.

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-Rows = Iterable[tuple[int, list[str]]]  # each with the number that its user sees
-Table = Callable[[], Rows]  # gives its rows afresh each time
+type Rows = Iterable[tuple[int, list[str]]]  # each with the number that its user sees
+type Table = Callable[[], Rows]  # gives its rows afresh each time
 
 MOST_BYTES = 1_000_000_000  # of the file, and of what it unpacks to
 MOST_COLUMNS = 1000  # with a heading

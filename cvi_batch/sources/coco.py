@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -58,9 +58,6 @@ class Export(Record):
     annotations: Many[Shape]
 
 
-Numbered = TypeVar("Numbered", Category, Picture)
-
-
 def read_coco(content: Any, url: str, names: LabelNames, problems: list[str]) -> Iterator[Submission]:
     """One for each picture that has shapes."""
     export = Export.model_validate(content)
@@ -82,7 +79,9 @@ def read_coco(content: Any, url: str, names: LabelNames, problems: list[str]) ->
             problems.append(f"a shape on '{shown_path(picture.file_name)}' {cause}")
 
 
-def _by_id(records: Sequence[Numbered], kind: str, problems: list[str]) -> dict[str, Numbered]:
+def _by_id[Numbered: (Category, Picture)](
+    records: Sequence[Numbered], kind: str, problems: list[str]
+) -> dict[str, Numbered]:
     by_id: dict[str, Numbered] = {}
     for record in records:
         first = by_id.setdefault(record.id, record)

@@ -25,7 +25,7 @@ PLACE_ON_THE_BODY = re.compile(
 )
 # A failed look-up, or a long number that has lost its last digits. Either would make one patient of many.
 SPOILT_ID = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|\d[.,]\d+E\+\d\d")
-Record = dict[str, str]  # a row, by column
+type Record = dict[str, str]  # a row, by column
 
 
 def is_header(cells: list[str]) -> bool:

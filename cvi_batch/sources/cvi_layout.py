@@ -95,5 +95,5 @@ def without_copies(entries: Iterator[Entry], source: Source) -> Iterator[Entry]:
 def _hash(file: File) -> bytes | None:
     try:
         return sha256(file.read()).digest()
-    except (OSError, Rejected):  # the photo's own row will say so
+    except OSError, Rejected:  # the photo's own row will say so
         return None

@@ -84,10 +84,10 @@ class Tar:
     """Listing a tar means reading all of it. That waits until its `entries` are asked for, and can be done without."""
 
     archive: Item
-    entries: Iterator["Entry"]
+    entries: Iterator[Entry]
 
 
-Entry = Held | Item | PassedOver | Problem | Notice | WholeArchive | Tar
+type Entry = Held | Item | PassedOver | Problem | Notice | WholeArchive | Tar
 
 
 @dataclass

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 from typing import Any
 from unicodedata import normalize
 
@@ -27,7 +28,7 @@ class Folder:
     url: str
 
 
-Found = File | Folder | None  # None is a pipe or a device
+type Found = File | Folder | None  # None is a pipe or a device
 
 
 def file_at(url: str) -> File:
@@ -62,7 +63,7 @@ def _look_at(url: str) -> Found:
                 details = system.info(path)
             return Folder(url) if details["type"] == "directory" else remote_file(url, details)
         status = os.stat(url)  # noqa: PTH116 - a million Path objects are slow to make
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return File(url)
     except OSError:  # it may well be there, and reading it will name the cause
         return File.unseen(url)
@@ -132,8 +133,7 @@ def _local_contents(folder: str, seen: set[str], source: Source) -> Iterator[tup
         return sorted(os.listdir(folder), key=manifest_first)  # noqa: PTH208
 
     def looked_at(names: list[str]) -> Iterator[tuple[str, Found]]:
-        for start in range(0, len(names), AT_A_TIME):
-            some = names[start : start + AT_A_TIME]
+        for some in batched(names, AT_A_TIME, strict=False):
             urls = [f"{folder}/{name}" for name in some]
             yield from zip(some, source.patience.map(_look_at, urls, if_stalled=File.unseen), strict=True)
 

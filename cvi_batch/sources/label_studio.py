@@ -33,7 +33,7 @@ from cvi_batch.sources.shapes import (
 
 PICTURE = re.compile(r"\.(jpe?g|jfif|png|webp|avif|hei[cf]|tiff?|gif|bmp|dcm)$", re.IGNORECASE)
 ANSWERS = {"choices", "taxonomy", "text", "rating", "number", "datetime"}  # what the controls that draw nothing hold
-Choice = str | list[str]  # a nested one is the path to it
+type Choice = str | list[str]  # a nested one is the path to it
 
 
 class Outline(Record):

@@ -4,7 +4,7 @@ import re
 
 NOTE, SYSTEM, UNFINISHED = "note or table", "system file", "unfinished upload"
 NOTES = (".txt", ".md", ".log", ".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet", ".toml", ".xml", ".xmp", ".aae")
-PICTURE = r"\.(jpe?g|jfif|mpo|hei[cf]|hif|png|webp|avif|tiff?|gif|bmp|dcm|dicom|dng|zip|tar|t?gz|bz2|xz)"
+PICTURE = r"\.(jpe?g|jfif|mpo|hei[cf]|hif|png|webp|avif|tiff?|gif|bmp|dcm|dicom|dng|zip|tar|t?gz|bz2|xz|zst)"
 # Files and folders that systems keep for themselves, with their bins, snapshots and previews.
 SYSTEM_NAME = re.compile(
     r"(^|/)(__macosx|thumbs\.db|desktop\.ini|@eadir|@recycle|[@#]snapshot|#recycle|\$recycle\.bin|lost\+found"

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import batched, islice, zip_longest
 
 from cvi_batch.dates import Order
 from cvi_batch.errors import InputError, problems_in
@@ -26,8 +26,8 @@ from cvi_batch.sources.tables import read_table
 from cvi_batch.storage import files
 from cvi_batch.storage.systems import is_remote, is_web
 
-Problems = list[tuple[int, str]]  # each with its row's number
-Find = Callable[[str], File]  # from a path as the manifest has it
+type Problems = list[tuple[int, str]]  # each with its row's number
+type Find = Callable[[str], File]  # from a path as the manifest has it
 WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 REQUESTS_AT_ONCE = 16
 
@@ -160,15 +160,14 @@ def _entries(manifest: Manifest, folder: str, source: Source, problems: list[Pro
     yield from problems
     yield Held(manifest.rows)
     yield from [PassedOver("comment")] * manifest.comments
-    records = manifest.records()
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        while some := list(islice(records, AT_A_TIME)):
+        for some in batched(manifest.records(), AT_A_TIME, strict=False):
             urls = [url_from(folder, record["path"]) for record in some]
             if is_remote(urls[0]):
                 found = list(pool.map(manifest.find, [record["path"] for record in some]))
             else:
                 found = source.patience.map(file_spelt_like, urls, if_stalled=File.unseen)
-            yield from map(manifest.item, some, map(_image, some), found)
+            yield from map(manifest.item, some, map(_image, some), found, strict=True)
 
 
 def url_from(folder: str, path: str) -> str:

@@ -18,7 +18,7 @@ from urllib.parse import unquote
 from cvi_batch.sources.items import Item
 from cvi_batch.storage import files
 
-Key = tuple[str, ...]  # a file's name without its suffix, then its folders from the inside out
+type Key = tuple[str, ...]  # a file's name without its suffix, then its folders from the inside out
 DEEPEST = 50  # folders that are compared
 MOST_SPELLINGS = 10  # of one name in one folder, such as a.jpg, A.jpg and a.heic
 # How Label Studio serves local files, uploads and cloud storage.

@@ -1,13 +1,10 @@
 """Read one member of an archive into memory. Nothing is ever unpacked under a member's name."""
 
-import bz2
-import gzip
 import io
-import lzma
 import threading
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
+from compression import bz2, gzip, lzma, zlib, zstd
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -22,8 +19,13 @@ from cvi_batch.storage.hashes import Named, Part
 from cvi_batch.storage.systems import is_remote
 from cvi_batch.waiting import still_going
 
-DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-BROKEN = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+BROKEN = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, EOFError)
 SMALL_READ, LARGE_READ = 2**14, 2**23  # bytes: for jumping about in a remote archive, and for going through it
 
 
@@ -107,7 +109,8 @@ class Member(File):
             raise Rejected(Reason.UNSUPPORTED, f"The zip is packed in a way we cannot read: {error}.") from error
         except BaseException as error:
             _last_archive.close()  # it may be left anywhere
-            if isinstance(error, BROKEN) and file_at(self.url).version == self.archive_version:
+            is_broken = isinstance(error, BROKEN) or str(error) == "Invalid data stream"  # bz2 has no error of its own
+            if is_broken and file_at(self.url).version == self.archive_version:
                 raise Rejected(Reason.DAMAGED, f"The file is damaged inside its archive ({error}).") from error
             raise
 

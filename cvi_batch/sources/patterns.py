@@ -17,7 +17,7 @@ FIELDS = ("patient", "side", "taken", "site")
 GAP = re.compile(r"\{(?P<field>\w+)(?::(?P<rule>(?:[^{}]|\{[\d,]+\})+))?\}|\*\*/|\*")
 ANY_FOLDERS = "**/"
 MOST_FITS = 1000  # of one path
-Fields = dict[str, str]
+type Fields = dict[str, str]
 
 
 class Step(NamedTuple):

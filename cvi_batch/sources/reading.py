@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -53,11 +52,8 @@ class Reading:
         return replace(item, fault=Fault(Reason.TOO_SLOW, message))
 
 
-R = TypeVar("R", bound=Reading)
-
-
 @dataclass
-class Upload(Generic[R]):
+class Upload[R: Reading]:
     """One photo on its way through a worker. Each step fills in more. Once it has a `fault`, steps pass it on."""
 
     element: Element[Item, R]
@@ -103,7 +99,7 @@ class Upload(Generic[R]):
         self.seconds += time.monotonic() - start
 
 
-def read(element: Element[Item, R]) -> Upload[R]:
+def read[R: Reading](element: Element[Item, R]) -> Upload[R]:
     item = element.item
     upload = Upload(element, item.fault)
     if not upload.fault:
@@ -114,7 +110,7 @@ def read(element: Element[Item, R]) -> Upload[R]:
     return upload
 
 
-def decode(upload: Upload[R]) -> Upload[R]:
+def decode[R: Reading](upload: Upload[R]) -> Upload[R]:
     if not upload.fault:
         _warm_up(upload.run)
         with upload.working():

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from cvi_batch.sources.annotations import MOST_PIXELS, Region
 from cvi_batch.sources.items import Rater
 
-Size = tuple[int, int]
-T = TypeVar("T")
-Many = Annotated[list[T], Field(fail_fast=True)]  # a million wrong entries are one error
+type Size = tuple[int, int]
+type Many[T] = Annotated[list[T], Field(fail_fast=True)]  # a million wrong entries are one error
 FARTHEST = 10  # that a corner may lie from its picture, in the picture's sides
 
 

@@ -28,7 +28,7 @@ SIGNATURES = {
     b"\xd0\xcf\x11\xe0": ("", "a workbook with a password, or an old .xls one"),
     b"\x1f\x8b": ("", "packed with gzip"),
 }
-IsHeader = Callable[[list[str]], bool]
+type IsHeader = Callable[[list[str]], bool]
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # a number that is an id keeps its digits
 
 

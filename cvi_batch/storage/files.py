@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial, wraps
 from pathlib import Path
-from typing import IO, Any, Literal, ParamSpec, TypeVar
+from typing import IO, Any, Literal
 
 from cvi_batch.errors import Damaged, InputError, Unavailable
 from cvi_batch.redaction import without_secrets
@@ -20,15 +20,13 @@ from cvi_batch.storage.owners import hand_over
 from cvi_batch.storage.systems import has_folders, is_chain, is_remote, is_web, locate
 from cvi_batch.waiting import within
 
-PathLike = str | os.PathLike[str]
-P = ParamSpec("P")
-T = TypeVar("T")
+type PathLike = str | os.PathLike[str]
 DRAFT = ".draft-"
 NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "paramiko", "ftplib", "gcsfs", "azure", "smbprotocol")
 LONGEST_WAIT = 600  # seconds, for one call. The largest file that we write is a few hundred MB
 
 
-def _in_time(function: Callable[P, T]) -> Callable[P, T]:
+def _in_time[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def limited(*arguments: P.args, **options: P.kwargs) -> T:
         with network_errors():
@@ -119,7 +117,7 @@ def read_json(url: str) -> dict[str, Any]:
     """One of our own files."""
     try:
         content = json.loads(read(url))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         content = None
     if not isinstance(content, dict):
         raise Damaged(f"{shown(url)} is damaged: it is not the JSON that was written.")
@@ -132,7 +130,7 @@ def kind(url: str) -> Literal["file", "directory"] | None:
     system, path = locate(url)
     try:
         return "directory" if system.info(path)["type"] == "directory" else "file"
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 

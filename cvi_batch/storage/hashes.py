@@ -6,7 +6,6 @@ They are stored, so the text that they are taken of is part of the formats. It i
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import TypeAlias
 
 
 @dataclass(frozen=True)
@@ -14,10 +13,10 @@ class Named:
     """A record to hash. Its names are part of the text, and need not follow those in the code."""
 
     kind: str
-    values: Mapping[str, "Part"]
+    values: Mapping[str, Part]
 
 
-Part: TypeAlias = "str | int | float | Named | Sequence[Part] | None"
+type Part = str | int | float | Named | Sequence[Part] | None
 
 
 def digest(*parts: Part) -> int:

@@ -19,7 +19,7 @@ from cvi_batch.storage.systems import is_remote
 
 LEASE_SECONDS = 120
 LONGEST_TURN = 2 * LEASE_SECONDS  # so that a dead holder's lease runs out first
-CheckStillHeld = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
+type CheckStillHeld = Callable[[], None]  # raises `Unavailable` if the lock has been lost; call it before publishing
 
 
 def locked(folder: str) -> AbstractContextManager[CheckStillHeld]:

@@ -107,7 +107,7 @@ def stored_layout(version: int, layout: Layout) -> Layout:
     return replace(layout, features=layout.features + layout.facts, facts=()) if version == 1 else layout
 
 
-def migrated_dataset(version: int, layout: Layout, dataset: "xarray.Dataset") -> "xarray.Dataset":
+def migrated_dataset(version: int, layout: Layout, dataset: xarray.Dataset) -> xarray.Dataset:
     """With its `facts`, from the first patch. Its features stay whole."""
     if version > 1 or not layout.facts:
         return dataset
@@ -152,7 +152,7 @@ def migrated_rows(rows: pa.Table) -> pa.Table:
     inputs = list(map(migrated_inputs, rows["inputs"].to_pylist()))
     taken = (read_date(taken_in(json.loads(row or "{}"))).day() for row in inputs)
     changed = {
-        "urgency": pa.array(map(urgency, *columns), pa.string()),
+        "urgency": pa.array(map(urgency, *columns, strict=True), pa.string()),
         "inputs": pa.array(inputs, pa.string()),
         "taken_on": pa.array(taken, pa.date32()),
         "read_on": pa.nulls(len(rows), pa.date32()),

@@ -37,7 +37,7 @@ BOOKKEEPING = {
     "read_on": DAY,  # by the clinic's calendar. Format 1 has none
 }
 LEAST_SCHEMA = pa.schema(BOOKKEEPING | {"status": TEXT, "sha256": TEXT, "run_id": TEXT})  # parts add the rest
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def run_number(name: str) -> int:

@@ -32,7 +32,7 @@ EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock, the enc
 
 
 @files.storage_errors()
-def open_store(url: files.PathLike) -> "xarray.Dataset":
+def open_store(url: files.PathLike) -> xarray.Dataset:
     """A feature store as a labelled dataset. Labels and other text are in memory, and the rest is read when needed.
 
     Parameters
@@ -132,7 +132,7 @@ class Store:
         return with_encoder(method, arrays, header["format_version"], url)
 
     @cached_property
-    def dataset(self) -> "xarray.Dataset":
+    def dataset(self) -> xarray.Dataset:
         """Every row. Text is in Python's strings, as scikit-learn wants it. Numbers and thumbnails stay on disk."""
         import xarray
 
@@ -148,7 +148,7 @@ class Store:
         return dataset
 
     @property
-    def photos(self) -> "xarray.Dataset":
+    def photos(self) -> xarray.Dataset:
         """Without the views."""
         return self.dataset.isel(image=slice(None, None, self.rows_per_photo))
 
@@ -180,7 +180,7 @@ class Store:
                 yield _sample(held, place)
             del held
 
-    def with_facts(self, dataset: "xarray.Dataset") -> "xarray.Dataset":
+    def with_facts(self, dataset: xarray.Dataset) -> xarray.Dataset:
         return migrations.migrated_dataset(self.version, self.method.layout, dataset)
 
     @cached_property
@@ -228,14 +228,14 @@ def _feature_settings(method: Method) -> dict[str, Any]:
     return {"method": method.name} | method.model_dump(mode="json", include={*method.describing, "labels", "hierarchy"})
 
 
-def _as_laid_out(held: "xarray.Dataset", layout: Layout) -> "xarray.Dataset":
+def _as_laid_out(held: xarray.Dataset, layout: Layout) -> xarray.Dataset:
     for dimension, wanted in (("scale", layout.scales), ("feature", layout.features)):
         if len(wanted) != held.sizes[dimension]:  # selecting copies the chunk
             held = held.sel({dimension: list(wanted)})
     return held
 
 
-def _sample(held: "xarray.Dataset", place: int) -> Sample:
+def _sample(held: xarray.Dataset, place: int) -> Sample:
     def own(name: str) -> np.ndarray:
         return held.variables[name].values[place].copy()  # a view would keep the whole chunk in memory
 

@@ -117,7 +117,7 @@ class StoreWriter(Store):
                 continue
             if rejections_stand or not any(held["reason"]):
                 is_photo = held["parent"] == ""
-                finished[chunk] = list(map(StoredPhoto, held["image"][is_photo], held["stamp"][is_photo]))
+                finished[chunk] = list(map(StoredPhoto, held["image"][is_photo], held["stamp"][is_photo], strict=True))
         return finished
 
     def _intact(self, chunk: int) -> dict[str, np.ndarray] | None:
@@ -188,7 +188,7 @@ class StoreWriter(Store):
                         path.chmod(0o700 if path.is_dir() else 0o600)
 
 
-def _empty_dataset(layout: Layout, chunk: int) -> "xarray.Dataset":
+def _empty_dataset(layout: Layout, chunk: int) -> xarray.Dataset:
     """Every variable and every label, and no image yet."""
     import xarray
 

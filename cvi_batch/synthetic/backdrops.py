@@ -9,7 +9,7 @@ from cvi_batch.synthetic.scene import noise
 
 # Those of scikit-image's bundled pictures that it lists as CC0 or public domain, and that show no person.
 PICTURES = ("coffee", "chelsea", "rocket", "brick", "grass", "gravel", "text", "coins", "clock", "hubble_deep_field")
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def backdrop(rng: np.random.Generator, shape: Shape) -> np.ndarray:

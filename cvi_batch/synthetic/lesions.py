@@ -67,8 +67,8 @@ def _outline(rng: np.random.Generator, shape: tuple[int, ...], centre: np.ndarra
 def _bed(rng: np.random.Generator, distance: np.ndarray, radius: float) -> np.ndarray:
     """Patches of three tissues, with grain, a shadowed edge and wet highlights."""
     shape, weights = distance.shape, np.array(list(TISSUES.values()))
-    colours = rng.choice(np.array(list(TISSUES), np.float32), 3, p=weights / weights.sum())
-    colours = colours * rng.uniform(0.9, 1.1, (3, 3))
+    tissues = rng.choice(np.array(list(TISSUES), np.float32), 3, p=weights / weights.sum())
+    colours = tissues * rng.uniform(0.9, 1.1, (3, 3))
     grain = max(radius * log_uniform(rng, 0.05, 0.25), 1.5)
     bed = colours[0]
     for colour in colours[1:]:

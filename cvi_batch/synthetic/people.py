@@ -9,7 +9,7 @@ from cvi_batch.clinical import Concept, Surface
 from cvi_batch.imaging.photo import resize, resize_marks
 from cvi_batch.synthetic.scene import Scene
 
-People = Sequence[Scene]  # standing, with healthy legs. A sequence may read each one only when it is asked for
+type People = Sequence[Scene]  # standing, with healthy legs. A sequence may read each one only when it is asked for
 TRIES = 30
 BARE = 0.08  # of a whole person: with this much leg skin, the shins show
 

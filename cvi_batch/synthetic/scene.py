@@ -9,7 +9,7 @@ import numpy as np
 
 from cvi_batch.clinical import LEG, Surface
 
-Window = tuple[slice, slice]
+type Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from cvi_batch.clinical import UNMARKED
 from cvi_batch.imaging.photo import Annotation, resize_marks
 
-Agreement = dict[str, float | None]  # `pairs`, `agreement` and `kappa`, as `extract` and `inspect` report them
+type Agreement = dict[str, float | None]  # `pairs`, `agreement` and `kappa`, as `extract` and `inspect` report them
 
 
 def majority(votes: np.ndarray) -> np.ndarray:

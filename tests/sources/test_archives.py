@@ -17,6 +17,8 @@ PACKED = {
     "a.tar.gz": tarred(PHOTOS, "gz"),
     "a.tar.bz2": tarred(PHOTOS, "bz2"),
     "a.tar.xz": tarred(PHOTOS, "xz"),
+    "a.tar.zst": tarred(PHOTOS, "zst"),
+    "zstd.zip": zipped(PHOTOS, compression=zipfile.ZIP_ZSTANDARD),
 }
 
 
@@ -53,7 +55,7 @@ def test_members_get_their_own_rows_and_nothing_is_unpacked(score, tmp_path):
     assert not list(tmp_path.rglob("*.jpg"))
 
 
-@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz", "a.tar.zst"])
 def test_an_archive_caught_mid_upload_is_named_and_finished_next_time(score, tmp_path, name):
     at_a_header = 512 + -(-len(PHOTOS["ward/leg000.jpg"]) // 512) * 512
     source = folder_of(tmp_path / "in", {name: PACKED[name][:at_a_header]})
@@ -63,9 +65,11 @@ def test_an_archive_caught_mid_upload_is_named_and_finished_next_time(score, tmp
     assert states(tmp_path / "out") == {f"{name}/{photo}": ("scored", "") for photo in PHOTOS}
 
 
-def test_a_flipped_bit_in_a_zip_rejects_that_member(score, tmp_path):
-    data = bytearray(zipped(PHOTOS))
-    data[5000] ^= 1
+@pytest.mark.parametrize("packing", ["STORED", "DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
+@pytest.mark.parametrize("place", [46, 5000], ids=["in its header", "further on"])
+def test_a_flipped_bit_in_a_zip_rejects_that_member(score, tmp_path, packing, place):
+    data = bytearray(zipped(PHOTOS, compression=getattr(zipfile, f"ZIP_{packing}")))
+    data[place] ^= 4
     score(folder_of(tmp_path, {"a.zip": bytes(data)}) / "a.zip", tmp_path / "out")
     assert list(states(tmp_path / "out").values()) == [("rejected", "damaged")] + [("scored", "")] * 4
 

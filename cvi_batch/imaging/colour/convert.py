@@ -8,7 +8,7 @@ from cvi_batch.imaging.colour import curves
 from cvi_batch.imaging.colour.icc import Profile
 from cvi_batch.imaging.colour.spaces import Space
 
-Declared = Profile | Space | None
+type Declared = Profile | Space | None
 
 BLACK = 0.005  # of white's light. A cut-out's background is darker, and says nothing about the exposure
 MOSTLY = 75  # the percentage of an HDR photo that is kept at or below white

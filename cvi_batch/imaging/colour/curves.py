@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-Curve = Callable[[np.ndarray], np.ndarray]
+type Curve = Callable[[np.ndarray], np.ndarray]
 
 REFERENCE_WHITE = 203  # cd/m2: the white sheet in an HDR picture, by ITU-R BT.2408
 BT2020_LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)

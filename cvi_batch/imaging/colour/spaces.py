@@ -10,7 +10,7 @@ from cvi_batch.imaging.colour.curves import Curve
 from cvi_batch.imaging.refusals import unsupported
 
 # Chromaticities, as x and y. Primaries are those of white, red, green and blue, in the order that PNG has them.
-Primaries = Sequence[float]
+type Primaries = Sequence[float]
 D65, D50, ILLUMINANT_C = (0.3127, 0.3290), (0.3457, 0.3585), (0.310, 0.316)
 BT709 = (*D65, 0.640, 0.330, 0.300, 0.600, 0.150, 0.060)  # which are sRGB's
 BT2020 = (*D65, 0.708, 0.292, 0.170, 0.797, 0.131, 0.046)

@@ -39,7 +39,7 @@ class Budget:
             raise self._exceeded_by(f"{photo}, and")
         release_freed_memory(beside=width * height * per_pixel + file_copies * self.file_bytes)
 
-    def holding(self, extra_bytes: int) -> "Budget":
+    def holding(self, extra_bytes: int) -> Budget:
         """What is left while a reader keeps this much more of the file."""
         if self.file_bytes + self.held + extra_bytes > self.most_bytes:
             raise self._exceeded_by("The file")

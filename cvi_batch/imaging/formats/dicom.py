@@ -29,7 +29,7 @@ def read_dicom(data: bytes, budget: Budget) -> Stored:
     except ModuleNotFoundError as error:
         advice = "Install cvi-batch with its dicom extra to read it."
         raise ModuleNotFoundError(f"This DICOM file needs {error.name}. {advice}") from None
-    except (Rejected, MemoryError):
+    except Rejected, MemoryError:
         raise
     except Exception as error:  # pydicom meets a garbled element with any kind of error
         raise damaged(str(error)) from error

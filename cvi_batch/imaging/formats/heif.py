@@ -79,7 +79,6 @@ def _heic(file: Any, keeps_all_bits: bool, budget: Budget) -> Stored:
         orientation=read_tags({"exif": file.info.get("exif")}).get(Base.Orientation),
         top=_top(pixels, file),
         is_turned=True,  # by the container's own turn, of which the EXIF tag is only a copy
-        owner=file,  # older versions of pillow-heif free the pixels with it
     )
 
 

@@ -35,7 +35,7 @@ class Scan:
     bits_to_come: int  # that later scans add to those coefficients
 
     @classmethod
-    def of(cls, segment: Segment) -> "Scan":
+    def of(cls, segment: Segment) -> Scan:
         first, last, bits = segment.content[-3:]
         return cls(segment.content[1:-3:2], range(first, last + 1), bits % 16)
 

@@ -32,7 +32,7 @@ def read_png(data: bytes, budget: Budget) -> Stored:
     budget.admit((width, height), 4)  # merely opening an animation takes this much
     try:
         return _read(data, bits, budget, file_copies=0)
-    except (SyntaxError, ValueError, Image.UnidentifiedImageError):  # Pillow stops at bad metadata too
+    except SyntaxError, ValueError, Image.UnidentifiedImageError:  # Pillow stops at bad metadata too
         budget.admit((width, height), 4, file_copies=1)
     return _read(_without_bad_metadata(data), bits, budget, file_copies=1)
 

@@ -17,7 +17,6 @@ class Stored:
     top: float = 255  # the value of a full signal
     is_turned: bool = False  # the decoder has made it upright already
     is_cmyk: bool = False
-    owner: object = None  # of the pixels' memory, where the array alone does not keep it alive
 
     @property
     def has_alpha(self) -> bool:

@@ -13,7 +13,7 @@ from cvi_batch.imaging.colour.convert import Declared
 from cvi_batch.imaging.colour.icc import from_profile
 from cvi_batch.imaging.colour.spaces import Space
 
-Tags = Mapping[int, Any]
+type Tags = Mapping[int, Any]
 
 SRGB, ADOBE_RGB = 1, 2  # values of ColorSpace. The second is not in the standard, but some cameras write it
 ADOBE_RGB_INDEX = "R03"  # the standard's way to say so
@@ -67,6 +67,6 @@ def _numbers(tags: Tags, tag: int) -> tuple[float, ...]:
     """Nothing if the tag is missing, blank or garbled."""
     try:
         values = np.array(tags.get(tag, ()), float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return ()
     return tuple(values.tolist()) if values.any() and np.isfinite(values).all() else ()

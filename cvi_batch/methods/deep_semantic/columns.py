@@ -69,7 +69,7 @@ class Patches:
         return self.inputs[:, HAND_MADE.index(name) - len(HAND_MADE)].astype(np.float32)
 
 
-Look = dict[int, Patches]  # by scale
+type Look = dict[int, Patches]  # by scale
 
 
 def finest(look: Look) -> Patches:

@@ -70,7 +70,7 @@ class Finder:
             _outline(on_leg.reshape(rows, columns), pixels, self.level),
             likeness=_mean_of_highest(self._likeness(tokens) * (on_leg > 0.3), 8),
             skin=_mean_of_highest(p[:, Surface.LEG_SKIN], 10),
-            bandaged=float((p[:, Surface.DRESSING] > 0.5).sum() / max((on_leg > 0.5).sum(), 1)),
+            bandaged=float((p[:, Surface.DRESSING] > 0.5).sum() / max(int((on_leg > 0.5).sum()), 1)),
             covered=float(areas[Surface.LEGWEAR] / (areas[Surface.LEGWEAR] + leg)),
             other_skin=float(areas[Surface.OTHER_SKIN] / (areas[Surface.OTHER_SKIN] + leg)),
             legwear=float(areas[Surface.LEGWEAR] + areas[Surface.FOOTWEAR]),

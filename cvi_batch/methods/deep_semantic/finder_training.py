@@ -40,7 +40,7 @@ class Tokens:
     shares: np.ndarray  # (token, surface)
 
     @classmethod
-    def joined(cls, parts: Sequence["Tokens"]) -> "Tokens":
+    def joined(cls, parts: Sequence[Tokens]) -> Tokens:
         return cls(np.concatenate([p.features for p in parts]), np.concatenate([p.shares for p in parts]))
 
 
@@ -105,7 +105,7 @@ class FinderPlan:
 
 def _subject(leg: Scene, people: People, rng: np.random.Generator) -> tuple[Scene, bool]:
     """A subject, and whether it is cut out. Without people, their scenes fall to the leg."""
-    kind = rng.choice(list(SUBJECTS), p=list(SUBJECTS.values()))
+    kind = str(rng.choice(list(SUBJECTS), p=list(SUBJECTS.values())))
     if kind == "nobody":
         return subjects.nobody(SIDE), True
     if kind == "hand":

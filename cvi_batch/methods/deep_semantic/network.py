@@ -13,7 +13,7 @@ from cvi_batch.learning.softmax import softmax
 
 BATCH, PEAK_RATE, DECAY = 256, 2e-3, 1.0
 WARM_UP = 0.3  # the share of the steps over which the rate rises. Over the rest it falls to 0
-Target = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (logits, labels) -> the probabilities to move towards
+type Target = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (logits, labels) -> the probabilities to move towards
 
 
 def any_allowed(z: np.ndarray, allowed: np.ndarray) -> np.ndarray:

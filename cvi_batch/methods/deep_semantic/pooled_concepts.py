@@ -70,7 +70,7 @@ def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c
         rows = y <= stage + 1
         if keep < 1 and len(set(y[rows] > stage)) > 1:
             selector = HighOrderSelector(round(keep * len(columns)))
-            columns = columns[selector.fit(x[np.ix_(rows, columns)], y[rows] > stage).get_support()]
+            columns = columns[selector.fit(x[np.ix_(np.flatnonzero(rows), columns)], y[rows] > stage).get_support()]
         evidence.append(columns)
     machine = LinearSVC(C=c, dual=False, intercept_scaling=10) if svm else LogisticRegression(C=10 * c)
     return fit_cascade(x, y, folds, evidence, machine)

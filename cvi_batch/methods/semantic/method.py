@@ -169,7 +169,7 @@ class Semantic(Method):
             return Prediction(p, doubt(p, classes, self.thresholds) or unfamiliar)
 
         band = cvi.likeliest_band(fitted.bands, vector, classes[p.argmax()])
-        ulcer_patches = sum((shown[:, Concept.ULCER] > self.thresholds.ulcer).sum() for shown in maps)
+        ulcer_patches = sum(int((shown[:, Concept.ULCER] > self.thresholds.ulcer).sum()) for shown in maps)
         ulcer = band is Concept.ULCER or ulcer_patches >= self.thresholds.ulcer_patches * len(maps)
         review = doubt(p, classes, self.thresholds, ulcer) or unfamiliar
         concepts = np.zeros((*description.padding.shape, len(Concept)), np.float32)
