@@ -46,7 +46,7 @@ def platt_scaled(
     """A linear score rescaled to be the log odds of `y`, going by its `held_out` values. It is never turned round."""
     from sklearn.linear_model import LogisticRegression
 
-    platt = LogisticRegression(C=c).fit(held_out[:, None], y)
+    platt = LogisticRegression(alpha=1 / c).fit(held_out[:, None], y)
     slope = max(platt.coef_[0, 0], 0)
     return slope * weights, slope * bias + platt.intercept_[0]
 

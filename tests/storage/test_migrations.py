@@ -185,6 +185,6 @@ def test_an_old_deep_store_describes_as_it_did_takes_more_photos_and_trains(back
     summary = cvi_batch.extract(source, path, settings={"scales": 28, "views": 0, "blocks": 2}, scheduler="sync")
     assert summary.by_status == {"described": 15}
     angles = cvi_batch.open_store(path).facts.sel(fact="skin_angle").values  # of rows that were written just now
-    assert angles[9] == pytest.approx(method.facts(then).skin_angle, abs=1)
+    assert angles[9] == pytest.approx(method.facts(now).skin_angle, abs=0.05)
     model = cvi_batch.train(path, tmp_path / "model")
     assert (model.format_version, model.grade(Photo(leg(5).pixels))[1].probabilities.argmax()) == (2, 2)

@@ -72,5 +72,5 @@ def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c
             selector = HighOrderSelector(round(keep * len(columns)))
             columns = columns[selector.fit(x[np.ix_(np.flatnonzero(rows), columns)], y[rows] > stage).get_support()]
         evidence.append(columns)
-    machine = LinearSVC(C=c, dual=False, intercept_scaling=10) if svm else LogisticRegression(C=10 * c)
+    machine = LinearSVC(C=c, dual=False, intercept_scaling=10) if svm else LogisticRegression(alpha=0.1 / c)
     return fit_cascade(x, y, folds, evidence, machine)

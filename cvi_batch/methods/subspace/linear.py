@@ -37,7 +37,7 @@ def fit_head(x: np.ndarray, wanted: np.ndarray) -> Head:
     bias = np.where(wanted.all(0), CERTAIN, -CERTAIN)
     for output in np.flatnonzero(wanted.any(0) & ~wanted.all(0)):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(C=0.01, max_iter=50).fit(standardiser(x), wanted[:, output])
+            model = LogisticRegression(alpha=100, max_iter=50).fit(standardiser(x), wanted[:, output])
         own_weights, own_bias = standardiser.folded(model.coef_.T, model.intercept_)
         weight[output] = own_weights[:, 0].astype(np.float32)
         bias[output] = np.float32(own_bias[0])
