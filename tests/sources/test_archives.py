@@ -66,7 +66,7 @@ def test_an_archive_caught_mid_upload_is_named_and_finished_next_time(score, tmp
 
 
 @pytest.mark.parametrize("packing", ["STORED", "DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
-@pytest.mark.parametrize("place", [46, 5000], ids=["in its header", "further on"])
+@pytest.mark.parametrize("place", [47, 5000], ids=["in its header", "further on"])
 def test_a_flipped_bit_in_a_zip_rejects_that_member(score, tmp_path, packing, place):
     data = bytearray(zipped(PHOTOS, compression=getattr(zipfile, f"ZIP_{packing}")))
     data[place] ^= 4
