@@ -24,11 +24,13 @@ UTF8_NAME, ENCRYPTED = 0x800, 0x1  # flags of a zip's member
 MOST_AT_ONCE = 2**20  # bytes of a tar. Only a forged header is larger
 # A tar of nothing but headers is slow to list long before it is large. Past so many, each counts for so many bytes.
 FREE_HEADERS, BYTES_OF_A_HEADER = 20_000, 800
-MOST_KEPT = 1000  # members, from before the place where a tar passed its limit
+# Of the members before the place where a tar passed its limit, as many are kept as its packed bytes could hold photos.
+FEWEST_KEPT, BYTES_OF_A_PHOTO = 10, 20_000
 
 
 class _Expands(Exception):
-    pass
+    def __init__(self, packed_bytes_read: int = 0) -> None:
+        self.members_to_keep = max(packed_bytes_read // BYTES_OF_A_PHOTO, FEWEST_KEPT)
 
 
 def is_tar(name: str) -> bool:
@@ -76,9 +78,9 @@ def _list(archive: Item, source: Source) -> tuple[list[Item], Fault | None]:
     found: list[Item] = []
     try:
         source.patience.wait_for(partial(_list_into, found, archive, source.limits))
-    except _Expands:
+    except _Expands as refusal:
         message = f"It expands to over {source.limits.expansion:g} times its size."
-        return found[:MOST_KEPT], Fault(Reason.TOO_LARGE, message)
+        return found[: refusal.members_to_keep], Fault(Reason.TOO_LARGE, message)
     except (*BROKEN, tarfile.TarError, OSError, ValueError, NotImplementedError) as error:
         trusted = [] if "CRC" in str(error) else list(found)  # with a wrong checksum, any could be the damaged one
         return trusted, Fault(Reason.BAD_ARCHIVE, f"The archive is damaged, cut short or unreadable ({error!a}).")
@@ -136,7 +138,7 @@ class _Bounded:
 
     def read(self, count: int) -> bytes:
         if count > MOST_AT_ONCE:
-            raise _Expands
+            raise _Expands(self.tar.packed.tell())
         self.reads += 1
         self._check()
         self.last = self.tar.unpacked.read(count)
@@ -147,7 +149,7 @@ class _Bounded:
         room = self.limits.expansion * self.tar.packed.tell()
         has_too_many_headers = self.reads > max(room / BYTES_OF_A_HEADER, FREE_HEADERS)
         if has_too_many_headers or self.tell() > max(room, self.limits.file_bytes):
-            raise _Expands
+            raise _Expands(self.tar.packed.tell())
 
 
 def _tar(file: File, stream: Any) -> Iterator[Item]:

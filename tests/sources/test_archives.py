@@ -1,5 +1,6 @@
 """Zips and tars, beside the folders that they hold."""
 
+import gzip
 import tarfile
 import zipfile
 
@@ -84,6 +85,16 @@ def test_limits_reject_without_reading_and_a_new_limit_reads_again(score, tmp_pa
     assert len(scores(tmp_path / "out")) < 15
     score(source, tmp_path / "out")
     assert states(tmp_path / "out")["big.jpg"] == states(tmp_path / "out")["wide.jpg"] == ("scored", "")
+
+
+def test_a_tar_of_empty_members_is_refused_and_the_photos_before_them_are_graded(score, tmp_path):
+    empty = tarfile.TarInfo("empty.jpg").tobuf()
+    photos = tarred(PHOTOS).rstrip(b"\0")
+    padding = bytes(-len(photos) % tarfile.BLOCKSIZE)
+    score(folder_of(tmp_path / "in", {"a.tgz": gzip.compress(photos + padding + empty * 200_000)}), tmp_path / "out")
+    found = states(tmp_path / "out")
+    assert found["a.tgz"] == ("rejected", "too_large") and len(found) < 30
+    assert [found[f"a.tgz/{name}"] for name in PHOTOS] == [("scored", "")] * 5
 
 
 def test_a_tars_hard_link_is_read_and_its_symbolic_link_is_not(score, tmp_path):
