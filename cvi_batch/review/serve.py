@@ -21,6 +21,7 @@ from cvi_batch.storage import files
 PORT = 8414
 TOKEN = "CVI_BATCH_TOKEN"  # in the environment, so that it is in no list of processes
 MOST_BYTES = 2**16  # of a request's body: a form with a note
+NOTICE_WITHIN = 0.2  # seconds, that it has been asked to stop
 
 
 @files.storage_errors()
@@ -54,8 +55,11 @@ def serve(folder: files.PathLike, *, port: int | None = None, proxy_url: str | N
         options = {"sockets": [listener], "threads": 8, "url_prefix": prefix, "max_request_body_size": MOST_BYTES}
         server = create_server(make_app(desk, guard), connections, ident="cvi-batch", **options)
         with _kept_up(desk):
-            print(f"http://127.0.0.1:{guard.port}{prefix}/?token={token}", flush=True)
-            server.run()
+            with _stop_signals() as stop:
+                print(f"http://127.0.0.1:{guard.port}{prefix}/?token={token}", flush=True)
+                while not stop.is_set():
+                    wasyncore.loop(NOTICE_WITHIN, map=connections, count=1)
+            server.task_dispatcher.shutdown()
         wasyncore.close_all(connections)
 
 
@@ -82,17 +86,27 @@ def _listening(port: int | None) -> socket.socket:
 
 
 @contextmanager
+def _stop_signals() -> Iterator[threading.Event]:
+    """Set by Ctrl-C or SIGTERM. As an exception, either could leave one of the server's locks held for good."""
+    stop = threading.Event()
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
 def _kept_up(desk: Desk) -> Iterator[None]:
-    """A service is stopped with SIGTERM, and should still write its last decisions into the lists."""
+    """At the end, the last decisions are written into the lists."""
     stop = threading.Event()
     keeper = threading.Thread(target=desk.keep_up, args=[stop], daemon=True)
     keeper.start()
-    is_main = threading.current_thread() is threading.main_thread()
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:
         yield
     finally:
-        if handler is not None:
-            signal.signal(signal.SIGTERM, handler)
         stop.set()
         keeper.join()

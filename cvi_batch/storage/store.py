@@ -32,7 +32,7 @@ EXTRAS = "extras"  # a subgroup, which xarray passes over, for the lock, the enc
 
 
 @files.storage_errors()
-def open_store(url: files.PathLike) -> xarray.Dataset:
+def open_store(url: files.PathLike) -> "xarray.Dataset":  # noqa: UP037, or `inspect.signature` fails
     """A feature store as a labelled dataset. Labels and other text are in memory, and the rest is read when needed.
 
     Parameters

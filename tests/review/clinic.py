@@ -105,3 +105,7 @@ def reviewing(out, *options, **environment):
             yield Server(process)
         finally:
             process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()

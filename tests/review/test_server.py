@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -158,6 +159,19 @@ def test_decisions_from_many_hands_outlive_a_kill(home, tmp_path):
         second.process.kill()
     with reviewing(out):
         wait_until(lambda: len(read_csv(out / "decisions.csv")) == 17)
+    assert legs(out)["plain"]["open"] == "false"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_amid_requests_ends_it_with_its_last_decision_in_the_lists(home, tmp_path, stop):
+    out = shutil.copytree(home / "out", tmp_path / "out")
+    with reviewing(out) as server, ThreadPoolExecutor(4) as pool:
+        entry = leg_of(server, "plain")
+        for _ in range(40):
+            pool.submit(server.ask, "/")
+        server.ask(entry, {"action": "done"})
+        server.process.send_signal(stop)
+        assert server.process.wait(30) == 0
     assert legs(out)["plain"]["open"] == "false"
 
 
