@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 from distributed import Client, Future, KilledWorker
@@ -36,6 +36,11 @@ class TidyClient(Client):
             raise
 
 
+class _Sent(NamedTuple):
+    batch: Batch[Any]
+    tasks: set[Any]  # the keys of all its steps, of which a future knows only the last
+
+
 class ClusterRunner:
     def __init__(self, client: Client, deadline: Deadline, checks: Sequence[Check] = ()) -> None:
         self.client = client
@@ -56,7 +61,7 @@ class ClusterRunner:
 
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
         crew = _Crew()
-        running: dict[Future, Batch[Any]] = {}
+        running: dict[Future, _Sent] = {}
         finished: SimpleQueue[Future] = SimpleQueue()
         self._look_at(crew, running)
         # As a node of the graph the parcel is sent once, and outlives any worker. Scattered, it would not.
@@ -69,7 +74,7 @@ class ClusterRunner:
             room = 1 if alone else ahead
             for place, (batch, partition) in islice(waiting, max(room - len(running), 0)):
                 future = self.client.compute(partition, priority=-place)  # in order, which a compressed tar needs
-                running[future] = batch
+                running[future] = _Sent(batch, set(partition.dask))
                 future.add_done_callback(finished.put)
 
         try:
@@ -78,7 +83,7 @@ class ClusterRunner:
                 with suppress(Empty):
                     future = finished.get(timeout=LOOK_EVERY)
                     outcome = self._outcome(future)
-                    yield running.pop(future), outcome
+                    yield running.pop(future).batch, outcome
                 if running and time.monotonic() - crew.counted > LOOK_EVERY:
                     self._look_at(crew, running)
                 top_up()
@@ -100,7 +105,7 @@ class ClusterRunner:
             self._check_connection()
             future.release()
 
-    def _look_at(self, crew: _Crew, running: dict[Future, Batch[Any]]) -> None:
+    def _look_at(self, crew: _Crew, running: dict[Future, _Sent]) -> None:
         """Raises `Unavailable` if there is no use in waiting any longer."""
         self.deadline.check()
         crew.count(self._ask(lambda: self.client.sync(self.client.scheduler.identity, n_workers=-1))["workers"])
@@ -111,7 +116,7 @@ class ClusterRunner:
             raise Unavailable(f"The cluster has had no workers for {self.deadline.wait:g} seconds.")
         if stuck:  # Dask leaves their tasks with them
             keys = {key for held in self._ask(self.client.processing, stuck).values() for key in held}
-            self._ask(self.client.cancel, [future for future in running if future.key in keys])
+            self._ask(self.client.cancel, [future for future, sent in running.items() if sent.tasks & keys])
 
     def _ask(self, request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Dask would wait for ever on a scheduler or worker that has gone silent."""

@@ -16,7 +16,7 @@ import dask
 import distributed
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 
 from cvi_batch import Unavailable, waiting
 from cvi_batch.cluster import capacity, cluster_runner
@@ -197,7 +197,23 @@ def test_a_cluster_whose_workers_are_all_paused_is_named_as_the_cause(night, clu
     assert (run.exit_code, "paused for want of memory" in run.log.splitlines()[-1]) == (75, True)
 
 
-def test_a_paused_workers_batches_go_to_the_others(score, cluster, tmp_path, monkeypatch):
+class PauseOneWorker(WorkerPlugin):
+    """As soon as it is given a step of this name, and before it can start on it."""
+
+    def __init__(self, step):
+        self.step = step
+
+    def setup(self, worker):
+        self.worker = worker
+
+    def transition(self, key, start, finish, **_):
+        if self.worker.name == 0 and key[0].startswith(self.step):
+            self.worker.state.running = False
+            pause(self.worker)
+
+
+@pytest.mark.parametrize("step", ["batch", "decode", "write_part"])
+def test_a_paused_workers_batches_go_to_the_others(score, cluster, tmp_path, monkeypatch, step):
     monkeypatch.setattr(cluster_runner, "LONGEST_PAUSE", 0.5)
     cluster.scale(2)
     source, out = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() for n in range(60)}), tmp_path / "out"
@@ -205,13 +221,9 @@ def test_a_paused_workers_batches_go_to_the_others(score, cluster, tmp_path, mon
         client.wait_for_workers(2)
         cluster.scheduler.extensions["stealing"].balance = lambda: None
         cluster.sync(cluster.scheduler.extensions["stealing"].stop)
-
-        def pause_one():
-            wait_until(lambda: any(out.glob("parts/*.parquet")))
-            client.run(pause, workers=list(cluster.scheduler.workers)[:1])
-
-        threading.Thread(target=pause_one).start()
+        client.register_plugin(PauseOneWorker(step))
         assert score(source, out, scheduler=client, batch_size=4, limits={"hours": 0.02}).complete
+        assert len(cluster.scheduler.running) == 1
 
 
 def test_a_lost_scheduler_is_one_line_and_what_was_scored_is_published(model, tmp_path):
