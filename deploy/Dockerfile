@@ -18,6 +18,9 @@ ENV PATH=/opt/cvi-batch/bin:$PATH \
 ENV DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False \
     DASK_DISTRIBUTED__WORKER__MEMORY__SPILL=False \
     DASK_DISTRIBUTED__WORKER__MEMORY__TARGET=False
+# Or one broken TLS connection would break all the others of its process.
+ENV DASK_DISTRIBUTED__SCHEDULER__PRELOAD='["cvi_batch.cluster.tls"]' \
+    DASK_DISTRIBUTED__WORKER__PRELOAD='["cvi_batch.cluster.tls"]'
 # Every uid has to pass through these folders. The results below them are private by their own modes.
 RUN useradd --uid 10001 --no-create-home cvi && install -d -o cvi -m 755 /home/cvi /var/lib/cvi-batch
 USER 10001

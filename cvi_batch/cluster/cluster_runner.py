@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import dask
 from distributed import Client, Future, KilledWorker
 
+from cvi_batch.cluster import tls
 from cvi_batch.cluster.bags import WINDOW, Batch, Chain, Check, Parcel, partitions
 from cvi_batch.cluster.runners import Outcomes
 from cvi_batch.errors import InputError, Unavailable
@@ -46,6 +47,14 @@ class ClusterRunner:
         self.client = client
         self.deadline = deadline
         self.checks = checks
+
+    def isolate_connections(self) -> None:
+        """Here and on the scheduler. For workers, which come and go, it has to be one of the checks."""
+        tls.isolate_connections()
+        try:
+            self._ask(self.client.run_on_scheduler, tls.isolate_connections)
+        except ImportError as error:
+            raise InputError(f"The scheduler is not ready: it needs the driver's cvi-batch. {error}.") from error
 
     def check_workers(self) -> None:
         """Run the checks on the workers that are there now. An adaptive cluster has none until it is given work."""

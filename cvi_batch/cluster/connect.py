@@ -102,14 +102,18 @@ def connect(
     elif scheduler == "local" and batches == 1:
         yield ChildRunner(deadline)
     else:
-        from cvi_batch.cluster.cluster_runner import ClusterRunner  # only a cluster should wait for this import
+        # Only a cluster should wait for these imports.
+        from cvi_batch.cluster.cluster_runner import ClusterRunner
+        from cvi_batch.cluster.tls import isolate_connections
 
         if scheduler == "local":
             with _local_cluster(workers, batches, on_gpu, deadline.wait) as client:
                 yield ClusterRunner(client, deadline)
         else:
             with _client(Remote(scheduler) if isinstance(scheduler, str) else scheduler) as client:
-                runner = ClusterRunner(client, deadline, [partial(check_versions, versions()), *checks])
+                same_code = partial(check_versions, versions())
+                runner = ClusterRunner(client, deadline, [same_code, isolate_connections, *checks])
+                runner.isolate_connections()
                 runner.check_workers()
                 yield runner
 

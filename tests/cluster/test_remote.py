@@ -2,67 +2,133 @@
 
 import asyncio
 import shutil
+import socket
 import ssl
+import struct
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dask
 import psutil
 import pytest
-from distributed import Client, Security
-from distributed.comm import connect
+from distributed import Client, Security, comm
+from distributed.comm import get_address_host_port
 
 from cvi_batch import InputError, Remote, Unavailable
 from cvi_batch.cluster import versions
+from cvi_batch.cluster.connect import CERTIFICATES, connect
 from cvi_batch.storage.reach import check_source, output_check
-from tests.helpers import ROOT, folder_of, free_port, grades, jpeg, need, uploads, wait_until
+from tests.helpers import NO_HURRY, ROOT, folder_of, free_port, grades, jpeg, need, uploads, wait_until
 
 MAKE = ROOT / "deploy/make-certificates.sh"
+PRELOAD = "--preload=cvi_batch.cluster.tls"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def tls(tmp_path_factory):
     need(shutil.which("openssl"), "openssl")
-    tls, port, started = tmp_path_factory.mktemp("tls"), free_port(), []
-    subprocess.run(["sh", MAKE, tls], check=True, capture_output=True)
-    address = f"tls://127.0.0.1:{port}"
+    folder = tmp_path_factory.mktemp("tls")
+    subprocess.run(["sh", MAKE, folder], check=True, capture_output=True)
+    return folder
 
-    def start(role, *arguments):
-        command = [sys.executable, "-m", "dask", role, *arguments, "--host=127.0.0.1", "--no-dashboard"]
-        command += ["--dashboard-address=127.0.0.1:0", f"--tls-ca-file={tls}/ca.pem"]
-        command += [f"--tls-cert={tls}/{role}.pem", f"--tls-key={tls}/{role}.key"]
-        started.append(psutil.Popen(command, stderr=subprocess.DEVNULL, cwd=tls))
 
-    try:
-        start("scheduler", "--protocol=tls", f"--port={port}")
-        start("worker", address, "--nworkers=2", "--nthreads=1")
-        security = Security(
-            tls_ca_file=f"{tls}/ca.pem", tls_client_cert=f"{tls}/client.pem", tls_client_key=f"{tls}/client.key"
-        )
-        with Client(address, security=security, set_as_default=False) as client:
-            client.wait_for_workers(2)
-            yield Remote(address, tls), client
-    finally:
-        for process in [one for top in started for one in (top, *top.children(recursive=True))]:
-            process.kill()
+@contextmanager
+def running(role, tls, *arguments):
+    command = [sys.executable, "-m", "dask", role, *arguments, "--host=127.0.0.1", "--no-dashboard"]
+    command += ["--dashboard-address=127.0.0.1:0", f"--tls-ca-file={tls}/ca.pem"]
+    command += [f"--tls-cert={tls}/{role}.pem", f"--tls-key={tls}/{role}.key"]
+    with psutil.Popen(command, cwd=tls) as top:
+        try:
+            yield
+        finally:
+            for process in (top, *top.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+@contextmanager
+def scheduler(tls, *options):
+    port = free_port()
+    with running("scheduler", tls, "--protocol=tls", f"--port={port}", *options):
+        yield Remote(f"tls://127.0.0.1:{port}", tls)
+
+
+def security(tls):
+    ca, certificate, key = (f"{tls}/{name}" for name in CERTIFICATES)
+    return Security(tls_ca_file=ca, tls_client_cert=certificate, tls_client_key=key)
+
+
+@pytest.fixture(scope="module")
+def cluster(tls):
+    with (
+        scheduler(tls, PRELOAD) as remote,
+        running("worker", tls, remote.address, "--nworkers=2", "--nthreads=1", PRELOAD),
+        Client(remote.address, security=security(tls), set_as_default=False) as client,
+    ):
+        client.wait_for_workers(2, timeout=60)
+        yield remote, client
+
+
+def peer_of(address, tls):
+    context = security(tls).get_connection_args("client")["ssl_context"]
+    peer = context.wrap_socket(socket.create_connection(get_address_host_port(address), timeout=30))
+    assert peer.recv(100_000)  # Dask's greeting
+    return peer
+
+
+def outlasts_a_broken_connection(address, tls):
+    """Whether the server keeps one connection when the peers of others have gone with no goodbye."""
+    with peer_of(address, tls) as innocent:
+        for leaving in [peer_of(address, tls) for _ in range(10)]:  # the server may be quick enough to miss a reset
+            leaving.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # close with a reset
+            leaving.shutdown(socket.SHUT_RDWR)
+            leaving.close()
+        time.sleep(0.3)
+        innocent.send(b"\0")  # too little for a message, so the server reads again and has to wait
+        innocent.settimeout(0.5)
+        try:
+            while innocent.recv(100_000):
+                pass
+        except OSError as error:
+            return isinstance(error, TimeoutError)
+        return False
+
+
+def test_a_preloaded_cluster_outlasts_a_broken_connection(cluster, tls):
+    remote, client = cluster
+    assert all(outlasts_a_broken_connection(address, tls) for address in (remote.address, *client.nthreads()))
+
+
+def test_so_does_any_cluster_that_a_driver_has_reached(tls):
+    with (
+        scheduler(tls) as remote,
+        running("worker", tls, remote.address, "--no-nanny"),
+        connect(remote, None, 1, NO_HURRY) as runner,
+    ):
+        runner.client.wait_for_workers(1, timeout=60)
+        runner.check_workers()
+        (worker,) = runner.client.nthreads()
+        assert [outlasts_a_broken_connection(address, tls) for address in (remote.address, worker)] == [True, True]
 
 
 @pytest.mark.parametrize("killed", [1, 2], ids=["one worker", "every worker"])
 def test_workers_killed_mid_run_change_no_row(cluster, score, tmp_path, killed):
     remote, client = cluster
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     source = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg(n % 5 + 1) for n in range(120)})
     pids = list(client.run(lambda: __import__("os").getpid()).values())
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(score, source, tmp_path / "out", scheduler=remote, batch_size=4)
-        wait_until(lambda: running.done() or any(tmp_path.glob("out/parts/*.parquet")))
+        run = pool.submit(score, source, tmp_path / "out", scheduler=remote, batch_size=4)
+        wait_until(lambda: run.done() or any(tmp_path.glob("out/parts/*.parquet")))
         for pid in pids[:killed]:
             psutil.Process(pid).kill()
-        assert not running.done()
-        assert running.result(120).complete
+        assert not run.done()
+        assert run.result(120).complete
     score(source, tmp_path / "sync")
     assert grades(tmp_path / "out") == grades(tmp_path / "sync")
 
@@ -76,7 +142,7 @@ def test_a_client_without_the_clusters_certificate_is_refused(cluster, score, tm
         anonymous = ssl.create_default_context(cafile=f"{remote.tls}/ca.pem")
         anonymous.check_hostname = False
         with pytest.raises(OSError):
-            asyncio.run(connect(remote.address, ssl_context=anonymous))
+            asyncio.run(comm.connect(remote.address, ssl_context=anonymous))
         with pytest.raises(Unavailable):
             score(source, tmp_path / "out", scheduler=Remote(remote.address, tmp_path / "other"))
         with pytest.raises(InputError, match="--tls"):

@@ -10,16 +10,20 @@ DEPLOY = ROOT / "deploy"
 HOUR = 3600
 PHOTOS = 10  # several batches, so that each worker has some
 
-ASK_WORKERS = """
+ASK_CLUSTER = """
 import json, sys
 from distributed import Client, Security
 
 def memory(dask_worker):
     return dask_worker.memory_manager.memory_limit, dask_worker.memory_manager.memory_pause_fraction
 
+def preloads(dask_worker=None, dask_scheduler=None):
+    return [preload.name for preload in (dask_worker or dask_scheduler).preloads]
+
 ca, certificate, key = (f"/etc/cvi-batch/tls/{name}" for name in ("ca.pem", "client.pem", "client.key"))
 with Client(sys.argv[1], security=Security(tls_ca_file=ca, tls_client_cert=certificate, tls_client_key=key)) as client:
-    print(json.dumps(list(client.run(memory).values())))
+    everyones = [client.run_on_scheduler(preloads), *client.run(preloads).values()]
+    print(json.dumps({"memory": list(client.run(memory).values()), "preloads": everyones}))
 """
 
 
@@ -40,11 +44,12 @@ def check_deadline(seconds):
     assert own_limit < seconds < 23 * HOUR
 
 
-def check_memory(worker, scheduler_address):
+def check_settings(worker, scheduler_address):
     """Dask must use most of the container's memory, end a worker before the kernel does, and never pause one."""
-    answers = json.loads(worker.execute("python", "-c", ASK_WORKERS, scheduler_address))
-    assert answers
-    for limit, pause in answers:
+    answers = json.loads(worker.execute("python", "-c", ASK_CLUSTER, scheduler_address))
+    assert answers["memory"]
+    assert all(names == ["cvi_batch.cluster.tls"] for names in answers["preloads"])
+    for limit, pause in answers["memory"]:
         assert 0.8 * worker.container.memory < limit < worker.container.memory
         assert pause is False
 

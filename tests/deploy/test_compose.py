@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.deploy.night import DEPLOY, HOUR, check_deadline, check_graded, check_memory, open_ports, photos, stop
+from tests.deploy.night import DEPLOY, HOUR, check_deadline, check_graded, check_settings, open_ports, photos, stop
 from tests.deploy.sandbox import Mount
 from tests.helpers import folder_of, need, read_csv
 
@@ -57,7 +57,7 @@ def test_the_cluster_scores_a_night_as_a_user_that_the_image_does_not_know(servi
         (UID, 0)
     }
 
-    check_memory(workers[0], services["nightly"]["environment"]["CVI_BATCH_SCHEDULER"])
+    check_settings(workers[0], services["nightly"]["environment"]["CVI_BATCH_SCHEDULER"])
     assert open_ports(scheduler) == {8786}
     assert len(open_ports(workers[0])) == 2  # its own and its nanny's, and no dashboard
     assert [stop(each) for each in (*workers, scheduler)] == [0, 0, 0]

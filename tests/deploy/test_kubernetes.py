@@ -15,7 +15,7 @@ from dask.utils import parse_bytes
 
 import cvi_batch
 from cvi_batch.storage.locks import LEASE_SECONDS
-from tests.deploy.night import DEPLOY, check_deadline, check_graded, check_memory, open_ports, photos, stop
+from tests.deploy.night import DEPLOY, check_deadline, check_graded, check_settings, open_ports, photos, stop
 from tests.deploy.sandbox import Mount
 from tests.helpers import need
 from tests.servers import seaweedfs
@@ -126,7 +126,7 @@ def test_the_pods_score_a_night_on_s3_while_a_worker_is_taken_away(start_pod, s3
     assert nightly.wait() == 0
     table = bucket.get_object(Bucket=BUCKET, Key="scores/scores.csv")["Body"].read().decode()
     check_graded(list(csv.DictReader(io.StringIO(table))))
-    check_memory(staying, f"tls://{SERVICE}:{service_port('tcp-comm')}")
+    check_settings(staying, f"tls://{SERVICE}:{service_port('tcp-comm')}")
 
     # The operator removes no worker until this port has answered. It has no TLS, so it must tell and do nothing.
     http_port = service_port("http-dashboard")
