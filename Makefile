@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/cvi-batch run jobs/demo.toml
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
 
 lint: setup
 	$(BIN)/ruff check .
