@@ -36,10 +36,6 @@ def returned_by(fit: Callable[..., Any]) -> Any:
     return get_type_hints(fit)["return"]
 
 
-def _fields(kind: Any) -> dict[str, Any]:
-    return get_type_hints(kind)
-
-
 def _is_inline(kind: Any) -> bool:
     return get_origin(kind) is Inline
 
@@ -47,7 +43,7 @@ def _is_inline(kind: Any) -> bool:
 def _written(value: Any, path: tuple[str, ...]) -> Arrays:
     arrays: Arrays = {}
     if is_dataclass(value):
-        for name, kind in _fields(type(value)).items():
+        for name, kind in get_type_hints(type(value)).items():
             arrays |= _written(getattr(value, name), path if _is_inline(kind) else (*path, name))
     elif isinstance(value, dict):
         for key, inner in value.items():
@@ -94,7 +90,7 @@ def _first_that_fits(kinds: tuple[Any, ...], saved: Any) -> Any:
 
 
 def _read_dataclass(owner: Any, saved: dict[str, Any]) -> Any:
-    fields = _fields(owner)
+    fields = get_type_hints(owner)
     named = {name for name, kind in fields.items() if not _is_inline(kind)}
     unclaimed = {name: value for name, value in saved.items() if name not in named}
     values = {}
