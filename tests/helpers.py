@@ -26,6 +26,8 @@ from cvi_batch.synthetic.drawing import draw_leg
 from cvi_batch.waiting import Deadline
 
 ROOT = Path(__file__).parents[1]
+INSTALLED = Path(sys.executable).with_name("cvi-batch")
+INTERRUPTIBLE = ["env", "--default-signal=INT"]  # a shell's background job ignores SIGINT, and so would its children
 QUICK = {"selection": False}
 NO_HURRY = Deadline(hours=1, wait=60)
 
@@ -36,10 +38,10 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
-def command(*arguments, **options):
-    """The installed command, in a process of its own."""
-    installed = Path(sys.executable).with_name("cvi-batch")
-    return subprocess.run([installed, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
+def command(*arguments, under=(), **options):
+    """The installed command, in a process of its own. `under` is a command that sets it up, such as `prlimit`."""
+    words = [*under, INSTALLED, *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, timeout=180, **options)
 
 
 def cli(*arguments):

@@ -72,7 +72,7 @@ class ClusterRunner:
         crew = _Crew()
         running: dict[Future, _Sent] = {}
         finished: SimpleQueue[Future] = SimpleQueue()
-        self._look_at(crew, running)
+        self._look_at(crew)
         # As a node of the graph the parcel is sent once, and outlives any worker. Scattered, it would not.
         parcel = Parcel(shared, self.checks)
         sent = self.client.compute(dask.delayed(parcel, name=parcel.name, traverse=False))
@@ -94,8 +94,12 @@ class ClusterRunner:
                     outcome = self._outcome(future)
                     yield running.pop(future).batch, outcome
                 if running and time.monotonic() - crew.counted > LOOK_EVERY:
-                    self._look_at(crew, running)
-                top_up()
+                    self._look_at(crew)
+                    self._take_back(crew, sent, running)
+                if not sent.cancelled():
+                    top_up()
+            for _, (batch, _) in waiting:  # only if the parcel was taken back. The next attempt sends another
+                yield batch, None
         finally:
             if running and self.client.status == "running":
                 with suppress(OSError, RuntimeError):
@@ -114,18 +118,27 @@ class ClusterRunner:
             self._check_connection()
             future.release()
 
-    def _look_at(self, crew: _Crew, running: dict[Future, _Sent]) -> None:
+    def _look_at(self, crew: _Crew) -> None:
         """Raises `Unavailable` if there is no use in waiting any longer."""
         self.deadline.check()
         crew.count(self._ask(lambda: self.client.sync(self.client.scheduler.identity, n_workers=-1))["workers"])
-        stuck = crew.paused_for(min(LONGEST_PAUSE, self.deadline.wait))
-        if stuck and not crew.threads:
+        if self._stuck(crew) and not crew.threads:
             raise Unavailable("The cluster's workers are paused for want of memory. Give each at least 2 GB.")
         if not crew.paused_since and time.monotonic() - crew.last_staffed > self.deadline.wait:
             raise Unavailable(f"The cluster has had no workers for {self.deadline.wait:g} seconds.")
-        if stuck:  # Dask leaves their tasks with them
-            keys = {key for held in self._ask(self.client.processing, stuck).values() for key in held}
-            self._ask(self.client.cancel, [future for future, sent in running.items() if sent.tasks & keys])
+
+    def _stuck(self, crew: _Crew) -> list[str]:
+        return crew.paused_for(min(LONGEST_PAUSE, self.deadline.wait))
+
+    def _take_back(self, crew: _Crew, parcel: Future, running: dict[Future, _Sent]) -> None:
+        """Cancel the work that stuck workers hold, since Dask would leave it with them."""
+        if not (stuck := self._stuck(crew)):
+            return
+        held = {key for keys in self._ask(self.client.processing, stuck).values() for key in keys}
+        if parcel.key in held:  # every batch is waiting for it
+            self._ask(self.client.cancel, [parcel, *running])
+        else:
+            self._ask(self.client.cancel, [future for future, sent in running.items() if sent.tasks & held])
 
     def _ask(self, request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Dask would wait for ever on a scheduler or worker that has gone silent."""

@@ -16,7 +16,7 @@ import xarray
 
 import cvi_batch
 from cvi_batch import Unavailable
-from tests.helpers import folder_of, grades, jpeg, states, uploads, wait_until
+from tests.helpers import INTERRUPTIBLE, folder_of, grades, jpeg, states, uploads, wait_until
 
 POISON = """
 import ctypes, os, signal, time
@@ -84,9 +84,7 @@ def test_twenty_killed_extractions_each_resume_to_the_same_store(tmp_path):
 def test_a_stopped_driver_leaves_no_workers_and_the_next_run_finishes(score, model, tmp_path, stop):
     source, out = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() for n in range(200)}), tmp_path / "out"
     command = [sys.executable, "-m", "cvi_batch", "score", source, "--out", out, "--model", model, "--workers", "2"]
-    driver = psutil.Popen(
-        command, stderr=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
-    )
+    driver = psutil.Popen([*INTERRUPTIBLE, *command], stderr=subprocess.DEVNULL)
     wait_until(lambda: any(out.glob("parts/*.parquet")))
     workers = driver.children(recursive=True)
     driver.send_signal(stop)

@@ -3,19 +3,17 @@
 import gc
 import json
 import os
-import resource
 import signal
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import dask
 import distributed
 import psutil
 import pytest
+from dask.utils import key_split
 from distributed import Client, LocalCluster, WorkerPlugin
 
 from cvi_batch import Unavailable, waiting
@@ -24,7 +22,19 @@ from cvi_batch.limits import Limits
 from cvi_batch.scoring.plan import Plan
 from cvi_batch.storage import files
 from cvi_batch.waiting import Patience, Stalled, still_going, within
-from tests.helpers import cli, command, folder_of, jpeg, labels, states, uploads, wait_until, zipped
+from tests.helpers import (
+    INSTALLED,
+    INTERRUPTIBLE,
+    cli,
+    command,
+    folder_of,
+    jpeg,
+    labels,
+    states,
+    uploads,
+    wait_until,
+    zipped,
+)
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
@@ -165,9 +175,7 @@ def test_workers_with_a_small_share_of_memory_are_not_paused(backbone, tmp_path)
     """Dask takes this limit for the machine's memory, and would give each of the two workers 400 MB."""
     source = folder_of(tmp_path / "in", uploads(6))
     options = "--out", tmp_path / "out", "--workers", 2, "--batch-size", 1, "--limit", "wait=60"
-    done = command(
-        "score", source, *options, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_RSS, (8 * 10**8,) * 2)
-    )
+    done = command("score", source, *options, under=["prlimit", "--rss=800000000"])
     assert (done.returncode, "memory for 1 workers" in done.stderr, len(labels(tmp_path / "out"))) == (0, True, 6)
 
 
@@ -198,7 +206,7 @@ def test_a_cluster_whose_workers_are_all_paused_is_named_as_the_cause(night, clu
 
 
 class PauseOneWorker(WorkerPlugin):
-    """As soon as it is given a step of this name, and before it can start on it."""
+    """The first that is given a step of this name, before it can start on it."""
 
     def __init__(self, step):
         self.step = step
@@ -207,14 +215,19 @@ class PauseOneWorker(WorkerPlugin):
         self.worker = worker
 
     def transition(self, key, start, finish, **_):
-        if self.worker.name == 0 and key[0].startswith(self.step):
+        if key_split(key).startswith(self.step) and not paused_workers:
+            paused_workers.append(self.worker.name)
             self.worker.state.running = False
             pause(self.worker)
 
 
-@pytest.mark.parametrize("step", ["batch", "decode", "write_part"])
+paused_workers = []  # which the plugin's copies share, since these workers are threads
+
+
+@pytest.mark.parametrize("step", ["parcel", "batch", "decode", "write_part"])
 def test_a_paused_workers_batches_go_to_the_others(score, cluster, tmp_path, monkeypatch, step):
     monkeypatch.setattr(cluster_runner, "LONGEST_PAUSE", 0.5)
+    paused_workers.clear()
     cluster.scale(2)
     source, out = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() for n in range(60)}), tmp_path / "out"
     with Client(cluster, set_as_default=False) as client:
@@ -251,11 +264,7 @@ def test_ctrl_c_is_one_line(model, tmp_path, batch_size):
     source, out = folder_of(tmp_path / "in", {f"{n}.jpg": jpeg() for n in range(400)}), tmp_path / "out"
     arguments = ["score", source, "--out", out, "--model", model, "--batch-size", str(batch_size)]
     driver = psutil.Popen(
-        [Path(sys.executable).with_name("cvi-batch"), *arguments],
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        [*INTERRUPTIBLE, INSTALLED, *arguments], stderr=subprocess.PIPE, text=True, start_new_session=True
     )
     wait_until(lambda: any(child.cpu_times().user > 1 for child in driver.children()))
     for process in (driver, *driver.children(recursive=True)):  # as a terminal does
@@ -270,11 +279,12 @@ def test_workers_start_from_a_folder_that_cannot_be_entered(model, tmp_path):
     source, closed = folder_of(tmp_path / "in", uploads(2)), tmp_path / "closed"
     closed.mkdir()
     unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    shut_in = ["sh", "-c", 'chmod 0 . && exec "$@"', "sh", *unprivileged]
     for batch_size in ("1", "2"):
         closed.chmod(0o700)
-        arguments = [Path(sys.executable).with_name("cvi-batch"), "score", source, "--out", tmp_path / batch_size]
-        arguments += ["--model", model, "--batch-size", batch_size, "--limit", "wait=30"]
-        subprocess.run([*unprivileged, *arguments], cwd=closed, preexec_fn=lambda: closed.chmod(0), check=True)
+        options = "--out", tmp_path / batch_size, "--model", model, "--batch-size", batch_size, "--limit", "wait=30"
+        done = command("score", source, *options, under=shut_in, cwd=closed)
+        assert done.returncode == 0, done.stderr
         assert len(labels(tmp_path / batch_size)) == 2
     closed.chmod(0o700)
 

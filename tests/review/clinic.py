@@ -3,11 +3,9 @@
 import http.client
 import os
 import subprocess
-import sys
 from contextlib import closing, contextmanager
 from datetime import date, timedelta
 from hashlib import sha256
-from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
@@ -18,7 +16,7 @@ from cvi_batch.review.lists import publish_lists
 from cvi_batch.review.opening import catch_up, open_worklist
 from cvi_batch.sources.items import File, Item
 from cvi_batch.storage.results import BOOKKEEPING, Results
-from tests.helpers import encode, jpeg, leg, read_csv
+from tests.helpers import INSTALLED, encode, jpeg, leg, read_csv
 
 PATTERN = "{patient}/{taken}/{side}.*"
 BANDS = {"mild": 1, "spider": 2, "moderate": 3, "severe": 4, "ulcer": 5}
@@ -99,7 +97,7 @@ class Server:
 
 @contextmanager
 def reviewing(out, *options, **environment):
-    command = [Path(sys.executable).with_name("cvi-batch"), "review", out, "--port", "0", *options]
+    command = [INSTALLED, "review", out, "--port", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         try:
             yield Server(process)
