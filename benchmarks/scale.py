@@ -18,6 +18,7 @@ from PIL import Image
 
 from benchmarks.measure import CLI, measure
 from cvi_batch.imaging.copies import near_copies, sketch
+from cvi_batch.sources.cells import MOST_FILE_BYTES
 from cvi_batch.sources.entries import Listing, Source
 from cvi_batch.sources.exports import with_annotations
 from cvi_batch.sources.items import File, Item
@@ -119,6 +120,9 @@ def past_the_limits(home):
     for name in ("huge.jpg", "huge.csv"):
         with (home / name).open("wb") as file:
             file.truncate(5 * 10**9)
+    row = ",".join(["path", "é", *map(str, range(2000))]) + "\n"
+    (home / "columns.csv").write_text(row * (MOST_FILE_BYTES // len(row.encode())))
+    (home / "line.csv").write_text("path\n" + "a" * (MOST_FILE_BYTES - 5))
     Image.new("1", (40_000, 40_000)).save(home / "pixels.png")
     small = io.BytesIO()
     Image.new("RGB", (8, 8)).save(small, "JPEG")

@@ -9,7 +9,8 @@ from typing import Any
 type Rows = Iterable[tuple[int, list[str]]]  # each with the number that its user sees
 type Table = Callable[[], Rows]  # gives its rows afresh each time
 
-MOST_BYTES = 1_000_000_000  # of the file, and of what it unpacks to
+MOST_FILE_BYTES = 400_000_000  # a million long rows. The file is held whole, so more would cost a gigabyte to refuse
+MOST_BYTES = 1_000_000_000  # that it unpacks to
 MOST_COLUMNS = 1000  # with a heading
 MOST_CELLS = 100_000_000  # in the formats that can describe far more cells than they have bytes
 
@@ -18,9 +19,13 @@ class BadTable(Exception):
     """The message goes on from "m.csv cannot be read:"."""
 
 
+class PastLimit(BadTable):
+    pass
+
+
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise BadTable(f"it has over {limit:,} {what}, which is the limit")
+        raise PastLimit(f"it has over {limit:,} {what}, which is the limit")
 
 
 def cell_text(value: Any, number_format: str = "") -> str:

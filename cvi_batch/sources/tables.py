@@ -11,7 +11,17 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from cvi_batch.errors import InputError
-from cvi_batch.sources.cells import MOST_BYTES, MOST_CELLS, MOST_COLUMNS, BadTable, Rows, Table, cell_text, check_limit
+from cvi_batch.sources.cells import (
+    MOST_CELLS,
+    MOST_COLUMNS,
+    MOST_FILE_BYTES,
+    BadTable,
+    PastLimit,
+    Rows,
+    Table,
+    cell_text,
+    check_limit,
+)
 from cvi_batch.sources.items import File
 from cvi_batch.sources.parquet_tables import parquet_table
 
@@ -19,6 +29,7 @@ TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".ndjson", ".parquet", ".xl
 HEADER_WITHIN = 50  # rows
 WIDEST = 16_384  # columns, with or without a heading. Excel has no more
 LONGEST_LINE = 1_000_000  # bytes
+FIRST_BYTES = 2 * LONGEST_LINE  # of a long text, that are checked before the rest is decoded
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # strictest first
 SEPARATORS = ",;\t|"
 # How files start, with the suffix that they should have and what they are.
@@ -52,16 +63,15 @@ def read_table(file: File, name: str, is_header: IsHeader, wanted: str = "'path'
     if suffix in ("xls", "ods"):
         raise InputError(f"{name}: save it as .xlsx or .csv.")
     with _naming(name):
-        readings = _readings(file, suffix)
-        headers = {key: header for key, table in readings.items() if (header := _find_header(table, is_header))}
+        check_limit(file.size, MOST_FILE_BYTES, "bytes")
+        readings = _readings(file.read(), suffix, is_header)
+        headers = _headers(readings, is_header)
         if not headers:
             raise NoHeader(f"{name} has no header row with a {wanted} column. It starts: {_start(readings)!r:.200}")
         if suffix == "xlsx" and len(headers) > 1:
             raise InputError(f"{name} has such a table on several sheets ({', '.join(headers)}). Keep one.")
         best = max(headers, key=lambda key: len(headers[key].cells))
         table, header = readings[best], headers[best]
-        check_limit(sum(map(bool, header.cells)), MOST_COLUMNS, "columns")
-        check_limit(len(header.cells), WIDEST, "cells in its header")
         if check_from := getattr(table, "check_from", None):  # a sheet's formulas matter only under a heading
             check_from(header.number)
 
@@ -82,9 +92,7 @@ def _naming(name: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be read: a value in it is nested too deeply.") from error
 
 
-def _readings(file: File, suffix: str) -> dict[str, Table]:
-    check_limit(file.size, MOST_BYTES, "bytes")
-    data = file.read()
+def _readings(data: bytes, suffix: str, is_header: IsHeader) -> dict[str, Table]:
     _check_signature(data, suffix)
     if suffix == "xlsx":
         from cvi_batch.sources.workbooks import visible_sheets
@@ -92,6 +100,25 @@ def _readings(file: File, suffix: str) -> dict[str, Table]:
         return {sheet.title: sheet for sheet in visible_sheets(data)}
     if suffix == "parquet":
         return {"": parquet_table(data)}
+    _check_lines(data)
+    if len(data) > FIRST_BYTES:
+        _check_first_lines(data, suffix, is_header)
+    return _text_readings(data, suffix)
+
+
+def _check_first_lines(data: bytes, suffix: str, is_header: IsHeader) -> None:
+    """Decoding takes several times a file's size, which a table with too many columns is not worth."""
+    end = data.rfind(b"\n", 0, FIRST_BYTES)
+    end += end % 2  # UTF-16 has pairs of bytes
+    try:
+        _headers(_text_readings(data[:end], suffix), is_header)
+    except PastLimit:
+        raise
+    except BadTable:  # the cut may be to blame. If not, the whole file has the same fault
+        return
+
+
+def _text_readings(data: bytes, suffix: str) -> dict[str, Table]:
     text = _decoded(data).rstrip("\x1a\0")  # old programs end a file so
     if suffix in ("jsonl", "ndjson"):
         return {"": _json_lines(text)}
@@ -115,6 +142,15 @@ def _check_signature(data: bytes, suffix: str) -> None:
         raise BadTable(f"it is not in that format, and starts {data[:20]!r}" if data else "it is empty")
 
 
+def _headers(readings: dict[str, Table], is_header: IsHeader) -> dict[str, _Header]:
+    """Of the readings that have one."""
+    headers = {key: header for key, table in readings.items() if (header := _find_header(table, is_header))}
+    for header in headers.values():
+        check_limit(sum(map(bool, header.cells)), MOST_COLUMNS, "columns")
+        check_limit(len(header.cells), WIDEST, "cells in its header")
+    return headers
+
+
 def _find_header(table: Table, is_header: IsHeader) -> _Header | None:
     with suppress(_StrayQuote):  # with the wrong separator, quotation marks fall in the wrong places
         for position, (number, cells) in enumerate(islice(table(), HEADER_WITHIN)):
@@ -135,7 +171,6 @@ def _start(readings: dict[str, Table]) -> list[str]:
 def _decoded(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    _check_lines(data)
     readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
     # By the format, and not by which looks most like a language: an id can look like anything.
     text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)

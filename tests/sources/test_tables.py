@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import time
+import tracemalloc
 import zipfile
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from openpyxl.styles import Font
 
 from cvi_batch import InputError
-from cvi_batch.sources.cells import MOST_BYTES
+from cvi_batch.sources.cells import MOST_FILE_BYTES
 from cvi_batch.sources.folders import file_at
 from cvi_batch.sources.items import File
 from cvi_batch.sources.tables import NoHeader, read_table
@@ -212,8 +213,29 @@ def test_a_bad_table_is_refused_in_one_line(read, cause):
 
 
 def test_a_file_past_the_limit_is_not_read():
-    with pytest.raises(InputError, match="over 1,000,000,000 bytes"):
-        read_table(File("/not/there", "1", MOST_BYTES + 1), "m.csv", is_header)
+    with pytest.raises(InputError, match="over 400,000,000 bytes"):
+        read_table(File("/not/there", "1", MOST_FILE_BYTES + 1), "m.csv", is_header)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("line", [",".join(COLUMNS), json.dumps(dict.fromkeys(COLUMNS, 1))], ids=["csv", "jsonl"])
+def test_a_long_table_with_too_many_columns_is_refused_before_it_is_decoded(read, line, encoding):
+    data = (f"{line}\n" * (50_000_000 // len(line))).encode(encoding)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="over 1,000 columns"):
+            read(data, "m.jsonl" if line.startswith("{") else "m.csv")
+        assert tracemalloc.get_traced_memory()[1] < 1.4 * len(data)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_long_table_is_read_whole_wherever_its_first_lines_end(read, end, encoding):
+    note = "é" * 5000 + f"{end}ਅ"  # in UTF-16, that letter has a line feed's byte
+    text = end.join(["\ufeffpath,note", *[f'a.jpg,"{note}"'] * 300])
+    assert read(text.encode(encoding), "m.csv") == [["path", "note"], *[["a.jpg", note]] * 300]
 
 
 @pytest.mark.parametrize(("name", "data"), [("m.txt", '"Notes" on a leg'), ("m.jsonl", "{}"), ("m.csv", "PARENT\n1")])
