@@ -63,7 +63,11 @@ def _by_its_root(url: str) -> tuple[Any, str]:
 
 def _opened(url: str) -> tuple[Any, str]:
     try:
-        return url_to_fs(url, **options(url))
+        system, path = url_to_fs(url, **options(url))
+        if "sftp" in system.protocol and system.ftp.get_channel().closed:  # fsspec would hand it out for ever
+            system.clear_instance_cache()
+            return url_to_fs(url, **options(url))
+        return system, path
     except (ImportError, ValueError) as error:
         extra = EXTRAS.get(url.partition("://")[0]) if isinstance(error, ImportError) else None
         advice = f" Install the {extra} extra." if extra else ""

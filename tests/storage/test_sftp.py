@@ -6,9 +6,12 @@ import os
 import shutil
 import socket
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import fsspec
+import psutil
 import pytest
 
 import cvi_batch
@@ -67,6 +70,20 @@ def test_a_store_a_model_and_an_evaluation_on_sftp(drawn, model, server, tmp_pat
     cvi_batch.evaluate(store, f"{server}{tmp_path}/e", repeats=1, settings=QUICK | {"scales": 50}, scheduler="sync")
     assert cvi_batch.open_store(store).features.max().compute() > 0
     assert "S3C" not in everything_in(tmp_path)
+
+
+def test_a_process_that_lasts_outlives_its_connections(score, server, tmp_path):
+    """As a cluster's worker or `review` has to, when the server restarts or drops idle clients."""
+    source = folder_of(tmp_path / "in", uploads(1))
+    assert score(f"{server}{source}", f"{server}{tmp_path}/out").complete
+    (sshd,) = (child for child in psutil.Process().children() if child.name() == "sshd")
+    sessions = sshd.children(recursive=True)
+    for session in sessions:
+        with suppress(psutil.NoSuchProcess):
+            session.kill()
+    time.sleep(0.5)
+    run = score(f"{server}{folder_of(source, uploads(2))}", f"{server}{tmp_path}/out")
+    assert (bool(sessions), run.complete, run.by_status) == (True, True, {"scored": 2})
 
 
 def test_a_lease_keeps_a_second_run_out(server, tmp_path):
