@@ -164,6 +164,12 @@ def test_a_worker_of_another_version_stops_the_run_before_any_work(cluster, scor
     assert not list(tmp_path.glob("out/parts/*"))
 
 
+def test_a_scheduler_without_our_code_is_named(score, tls, tmp_path):
+    home = folder_of(shutil.copytree(tls, tmp_path / "tls"), {"cvi_batch/__init__.py": ""})  # it hides the real one
+    with scheduler(home) as remote, pytest.raises(InputError, match="scheduler is not ready"):
+        score(folder_of(tmp_path / "in", uploads(1)), tmp_path / "out", scheduler=remote)
+
+
 def test_a_worker_must_see_the_drivers_own_folders(tmp_path):
     with pytest.raises(InputError, match="cannot reach the source"):
         check_source(str(tmp_path / "absent"))
