@@ -64,11 +64,11 @@ def build(scratch):
 
 
 def base_image(root):
-    borrowed = {PYTHON.parents[1], *([] if FRESH_PYTHON else _site_packages())}
+    python = Mount(PYTHON.parents[1], str(PYTHON.parents[1]))
     return Container(
         bare_system(root),
         environment={"PATH": f"{PYTHON.parent}:/usr/sbin:/usr/bin", "LANG": "C.UTF-8"},
-        mounts=tuple(Mount(folder, str(folder)) for folder in sorted(borrowed)),
+        mounts=(python, *([] if FRESH_PYTHON else _lent_packages())),
     )
 
 
@@ -117,14 +117,16 @@ def run_install(stage, line, scratch):
     return _run(stage, line, scratch, **options)
 
 
-def _site_packages():
-    return {Path(distribution(name).locate_file("")) for name in ("pip", "hatchling")}
+def _lent_packages():
+    """At a place of their own. A container's /tmp or /home would hide a checkout that is there."""
+    folders = {Path(distribution(name).locate_file("")) for name in ("pip", "hatchling")}
+    return [Mount(folder, f"/lent/{number}") for number, folder in enumerate(sorted(folders))]
 
 
 def _lend_dependencies(prefix):
     """pip takes these packages as installed, and so does not write their scripts."""
     site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": prefix})).relative_to(prefix)
-    folder_of(prefix, {site_packages / "lent.pth": "".join(f"{folder}\n" for folder in _site_packages())})
+    folder_of(prefix, {site_packages / "lent.pth": "".join(f"{mount.target}\n" for mount in _lent_packages())})
     for name in ("pip", "dask"):
         script = f'#!/bin/sh\nexec {PREFIX}/bin/python -P -m {name} "$@"\n'
         (folder_of(prefix / "bin", {name: script}) / name).chmod(0o755)
