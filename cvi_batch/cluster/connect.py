@@ -139,13 +139,21 @@ def _client(scheduler: Remote | Client) -> Iterator[Client]:
         raise InputError(f"Cannot use the scheduler {address}. For tls://, give --tls. {error}") from error
     except OSError as error:
         raise Unavailable(f"The cluster at {address} cannot be reached: {error}") from error
-    dasks_log = logging.getLogger("distributed.client")
-    dasks_log.addFilter(_has_no_traceback)  # it has one for a lost scheduler, which the run names in one line
+    with _without_dasks_tracebacks(), client:
+        yield client
+
+
+@contextmanager
+def _without_dasks_tracebacks() -> Iterator[None]:
+    """Whichever part of Dask first notices a lost scheduler logs one. The run names that cause in one line."""
+    handlers = list(logging.getLogger("distributed").handlers)
+    for handler in handlers:
+        handler.addFilter(_has_no_traceback)
     try:
-        with client:
-            yield client
+        yield
     finally:
-        dasks_log.removeFilter(_has_no_traceback)
+        for handler in handlers:
+            handler.removeFilter(_has_no_traceback)
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -248,9 +249,27 @@ def test_a_lost_scheduler_is_one_line_and_what_was_scored_is_published(model, tm
         closing.start()
         done = command("score", source, "--out", out, "--model", model, "--scheduler", cluster.scheduler_address)
         closing.join()
-    assert (done.returncode, "Traceback" in done.stderr) == (75, False)
+    assert (done.returncode, "Traceback" in done.stderr) == (75, False), done.stderr
     assert done.stderr.splitlines()[-1].startswith("Error: The connection to the scheduler was lost")
     assert 0 < json.loads((out / "run.json").read_text())["found"] <= len(labels(out)) < 400
+
+
+NOTICES_THE_LOSS = """
+import logging, sys
+from cvi_batch.cluster.connect import connect
+from cvi_batch.waiting import Deadline
+
+with connect(sys.argv[1], None, 1, Deadline(1, 60)):
+    for part in ("client", "batched", "core"):
+        logging.getLogger(f"distributed.{part}").error("closed", exc_info=OSError())
+    logging.getLogger("distributed.client").warning("Something else.")
+"""
+
+
+def test_whichever_part_of_dask_notices_the_loss_first_prints_no_traceback(cluster):
+    script = [sys.executable, "-c", NOTICES_THE_LOSS, cluster.scheduler_address]
+    log = subprocess.run(script, capture_output=True, text=True, timeout=120).stderr
+    assert [line.rpartition(" - ")[2] for line in log.splitlines()] == ["Something else."]
 
 
 def test_a_scheduler_that_goes_silent_is_given_up(score, cluster, tmp_path, monkeypatch, hang):
