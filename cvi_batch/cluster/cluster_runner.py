@@ -75,8 +75,8 @@ class ClusterRunner:
         self._look_at(crew)
         # As a node of the graph the parcel is sent once, and outlives any worker. Scattered, it would not.
         parcel = Parcel(shared, self.checks)
-        sent = self.client.compute(dask.delayed(parcel, name=parcel.name, traverse=False))
-        waiting = enumerate(partitions(chain, batches, sent))
+        sent_parcel = self.client.compute(dask.delayed(parcel, name=parcel.name, traverse=False))
+        waiting = enumerate(partitions(chain, batches, sent_parcel))
 
         def top_up() -> None:
             ahead = AHEAD * crew.threads if crew.threads else WINDOW  # an adaptive cluster grows by the work it sees
@@ -94,9 +94,9 @@ class ClusterRunner:
                     outcome = self._outcome(future)
                     yield running.pop(future).batch, outcome
                 if running and time.monotonic() - crew.counted > LOOK_EVERY:
-                    self._look_at(crew)
-                    self._take_back(crew, sent, running)
-                if not sent.cancelled():
+                    stuck = self._look_at(crew)
+                    self._take_back(stuck, sent_parcel, running)
+                if not sent_parcel.cancelled():
                     top_up()
             for _, (batch, _) in waiting:  # only if the parcel was taken back. The next attempt sends another
                 yield batch, None
@@ -118,21 +118,20 @@ class ClusterRunner:
             self._check_connection()
             future.release()
 
-    def _look_at(self, crew: _Crew) -> None:
-        """Raises `Unavailable` if there is no use in waiting any longer."""
+    def _look_at(self, crew: _Crew) -> list[str]:
+        """The workers that have been paused too long. Raises `Unavailable` if there is no use in waiting any longer."""
         self.deadline.check()
         crew.count(self._ask(lambda: self.client.sync(self.client.scheduler.identity, n_workers=-1))["workers"])
-        if self._stuck(crew) and not crew.threads:
+        stuck = crew.paused_for(min(LONGEST_PAUSE, self.deadline.wait))
+        if stuck and not crew.threads:
             raise Unavailable("The cluster's workers are paused for want of memory. Give each at least 2 GB.")
         if not crew.paused_since and time.monotonic() - crew.last_staffed > self.deadline.wait:
             raise Unavailable(f"The cluster has had no workers for {self.deadline.wait:g} seconds.")
+        return stuck
 
-    def _stuck(self, crew: _Crew) -> list[str]:
-        return crew.paused_for(min(LONGEST_PAUSE, self.deadline.wait))
-
-    def _take_back(self, crew: _Crew, parcel: Future, running: dict[Future, _Sent]) -> None:
+    def _take_back(self, stuck: list[str], parcel: Future, running: dict[Future, _Sent]) -> None:
         """Cancel the work that stuck workers hold, since Dask would leave it with them."""
-        if not (stuck := self._stuck(crew)):
+        if not stuck:
             return
         held = {key for keys in self._ask(self.client.processing, stuck).values() for key in keys}
         if parcel.key in held:  # every batch is waiting for it
