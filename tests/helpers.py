@@ -27,7 +27,7 @@ from cvi_batch.waiting import Deadline
 
 ROOT = Path(__file__).parents[1]
 INSTALLED = Path(sys.executable).with_name("cvi-batch")
-INTERRUPTIBLE = ["env", "--default-signal=INT"]  # a shell's background job ignores SIGINT, and so would its children
+INTERRUPTIBLE = ["env", "--default-signal"]  # a shell's background job ignores SIGINT, and so would its children
 QUICK = {"selection": False}
 NO_HURRY = Deadline(hours=1, wait=60)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.helpers import need, wait_until
+from tests.helpers import INTERRUPTIBLE, need, wait_until
 
 # Enough for useradd and pip. A build needs the same from Docker.
 ROOT_CAPABILITIES = ("chown", "dac_override", "fowner", "fsetid", "kill", "setgid", "setuid")
@@ -121,7 +121,7 @@ def running(container, scratch, network=("unshare", "--net")):
             group = stack.enter_context(_child_cgroup("memory"))
             (group / "memory.limit_in_bytes").write_text(str(container.memory))
             prefix += _joining(group)
-        prefix += ["env", "--default-signal"]  # a shell's background job ignores SIGINT, and so would its children
+        prefix += INTERRUPTIBLE
         command = [*prefix, *_namespaces(container, scratch), *_last_steps(container), *container.command]
         output = stack.enter_context(log.open("wb"))
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, umask=0o022)
