@@ -108,7 +108,7 @@ def _readings(data: bytes, suffix: str, is_header: IsHeader) -> dict[str, Table]
 
 def _check_first_lines(data: bytes, suffix: str, is_header: IsHeader) -> None:
     """Decoding takes several times a file's size, which a table with too many columns is not worth."""
-    end = data.rfind(b"\n", 0, FIRST_BYTES)
+    end = max(data.rfind(line_end, 0, FIRST_BYTES) for line_end in (b"\n", b"\r"))
     end += end % 2  # UTF-16 has pairs of bytes
     try:
         _headers(_text_readings(data[:end], suffix), is_header)

@@ -219,8 +219,9 @@ def test_a_file_past_the_limit_is_not_read():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("line", [",".join(COLUMNS), json.dumps(dict.fromkeys(COLUMNS, 1))], ids=["csv", "jsonl"])
-def test_a_long_table_with_too_many_columns_is_refused_before_it_is_decoded(read, line, encoding):
-    data = (f"{line}\n" * (50_000_000 // len(line))).encode(encoding)
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_a_long_table_with_too_many_columns_is_refused_before_it_is_decoded(read, line, end, encoding):
+    data = ((line + end) * (50_000_000 // len(line))).encode(encoding)
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="over 1,000 columns"):
