@@ -182,7 +182,7 @@ def _bare(contents):
         clock = [time.perf_counter()]
         with suppress(Rejected):
             photo = decode(data, model.method.side)
-            description, prediction = model.grade(photo)
+            description, prediction = model.assess(photo)
             clock.append(time.perf_counter())
             thumbnail(small := reduced(photo.pixels))
             thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from cvi_batch.review.serve import serve
     from cvi_batch.scoring.explain import explain
     from cvi_batch.scoring.forget import forget
+    from cvi_batch.scoring.read import read_scores
     from cvi_batch.scoring.score import score
+    from cvi_batch.storage.model import load_model
     from cvi_batch.storage.store import open_store
     from cvi_batch.training.draw import draw
     from cvi_batch.training.extract import extract
@@ -39,7 +41,9 @@ __all__ = [
     "extract",
     "forget",
     "inspect",
+    "load_model",
     "open_store",
+    "read_scores",
     "run",
     "score",
     "serve",
@@ -58,7 +62,9 @@ _MODULES = {
     "extract": "training.extract",
     "forget": "scoring.forget",
     "inspect": "inspection",
+    "load_model": "storage.model",
     "open_store": "storage.store",
+    "read_scores": "scoring.read",
     "run": "job",
     "score": "scoring.score",
     "serve": "review.serve",

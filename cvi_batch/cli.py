@@ -27,6 +27,7 @@ Photo = Annotated[str, Argument(metavar="PHOTO", help="One photo.")]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
 Page = Annotated[str | None, Option(metavar="FILE.html", help="The page to write. [default: named for the command]")]
 Model = Annotated[str | None, Option(metavar="NAME|FILE", help="[default: cvi-deep]")]
+Base = Annotated[str | None, Option(metavar="NAME|FILE", help="A finished model to teach, such as cvi-deep.")]
 Scheduler = Annotated[str | None, Option(metavar="local|sync|ADDRESS", help="Where the work runs. [default: local]")]
 Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one per core, as memory allows]")]
 Tls = Annotated[
@@ -189,6 +190,7 @@ def extract(
     store: Annotated[str, Option("--store", metavar="STORE", help="The Zarr store to make or finish.")],
     method: Annotated[str | None, Option(metavar="NAME", help="[default: deep-semantic]")] = None,
     settings: Settings = None,
+    base: Base = None,
     annotations: Annotated[
         list[str] | None, Option(metavar="FILE|DIR", help="Patch labels: Label Studio, COCO or PNG masks. Repeatable.")
     ] = None,
@@ -207,7 +209,7 @@ def extract(
     workers: Workers = None,
     tls: Tls = None,
 ) -> None:
-    """Describe labelled photos into a feature store."""
+    """Describe labelled photos, or the graded ones of a folder of scores, into a feature store."""
     _call("extract", locals())
 
 
@@ -215,28 +217,35 @@ def extract(
 def train(
     store: Store,
     out: Annotated[str, Option(metavar="MODEL", help="The model file to write.")],
+    base: Base = None,
     settings: Settings = None,
     seed: Seed = 0,
 ) -> None:
-    """Fit a model on all the photos of a store."""
+    """Fit a model on all the photos of a store, or teach a finished model their labels."""
     _call("train", locals())
 
 
 @app.command()
 def evaluate(
-    store: Store,
+    store: Annotated[
+        str, Argument(metavar="SOURCE", help="A store. With --model, also labelled photos or a folder of scores.")
+    ],
     out: Out,
+    model: Annotated[str | None, Option(metavar="NAME|FILE", help="A finished model, such as cvi-deep.")] = None,
     protocol: Protocol = "grouped",
     repeats: Repeats = 20,
     folds: Folds = None,
     seed: Seed = 0,
     settings: Settings = None,
+    site: Site = None,
     limits: Limits = None,
+    backbone: Backbone = None,
+    device: Device = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     tls: Tls = None,
 ) -> None:
-    """Measure a method on photos that it has not seen."""
+    """Measure a store's method, or a finished model, on photos that it has not seen."""
     _call("evaluate", locals())
 
 

@@ -80,6 +80,7 @@ class Reason(StrEnum):
     BANDAGED = "bandaged"
     TATTOO = "tattoo"
     DARKER_SKIN = "darker_skin"
+    LIMITED_MODEL = "limited_model"
 
     # Rejected for what the photo shows.
     NO_LEG = "no_leg"
@@ -145,6 +146,7 @@ _FOR_REVIEW = {
     Reason.BANDAGED: "A bandage, dressing or stocking may be hiding part of the leg.",
     Reason.TATTOO: "Tattoo ink may be hiding a wound or a change in the skin.",
     Reason.DARKER_SKIN: "On darker skin, or in dim light, the model cannot tell pigmentation from skin tone.",
+    Reason.LIMITED_MODEL: "This model never learned one of the severities, or cannot look for an ulcer.",
 }
 _FAILURES = (Reason.UNREADABLE, Reason.BAD_ARCHIVE, Reason.CRASHED, Reason.ERROR, Reason.NEEDS_EXTRA)
 _USUAL_WORDS = {

@@ -49,6 +49,9 @@ def _model(model: Model) -> dict[str, Any]:
         "settings": model.method.model_dump(mode="json"),
         "classes": list(model.classes),
         "trained_on": model.trained_on,
+        "base": model.taught_on[-1]["base"] if model.taught_on else None,
+        "taught_on": model.taught_on,
+        "triage": model.grades_severity and not model.shortcomings,
         "figures": model.figures,
     }
 

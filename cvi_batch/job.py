@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -51,6 +51,8 @@ HEADLINE = (
     "kappa",
     "f1_macro",
     "severe_called_mild",
+    "severe_missed",
+    "false_alarms",
 )
 MOST_CHARACTERS = 2**18
 
@@ -73,7 +75,7 @@ def _expanded(text: str, is_secret: bool = False) -> str:
 def _located(path: str, info: ValidationInfo) -> str:
     """Paths are relative to the job file."""
     path = _expanded(path)
-    if "://" in path or (info.field_name == "model" and path in BUNDLED):
+    if "://" in path or (info.field_name in ("model", "base") and path in BUNDLED):
         return path
     assert info.context
     return str(info.context["folder"] / Path(path.replace("\\", "/")).expanduser())
@@ -110,6 +112,7 @@ class Extract(Section):
     source: Place
     store: Place
     method: str = DEFAULT_METHOD
+    base: Place | None = None
     annotations: list[Place] | None = None
     label_names: dict[str, str] | None = None
     site: str | None = None
@@ -120,18 +123,33 @@ class Extract(Section):
     settings: dict[str, Any] | None = None
 
 
-class Train(Section):
+class Fit(Section):
     out: Place
     store: Place | None = None
     settings: dict[str, Any] | None = None
     seed: int | None = Field(None, ge=0)
 
 
-class Evaluate(Train):
+class Train(Fit):
+    base: Place | None = None
+
+
+class Evaluate(Fit):
+    source: Place | None = Field(None, exclude=True)  # reads better than `store`, for photos
+    model: Place | None = None
     protocol: str | None = Field(None, pattern="^(grouped|published)$")
     repeats: int | None = Field(None, ge=1)
     folds: int | None = Field(None, ge=2)
+    site: str | None = None
+    backbone: Place | None = None
+    device: str | None = None
     limits: dict[str, float] | None = None
+
+    @model_validator(mode="after")
+    def _source_as_store(self) -> Self:
+        if self.source and self.store:
+            raise ValueError("give it a source or a store, and not both")
+        return self.model_copy(update={"store": self.store or self.source})
 
 
 class Notify(Section):
@@ -219,7 +237,8 @@ def _check(job: Job) -> None:
         if step and not step.store:
             if not job.extract:
                 raise InputError(f"[{name}] needs a store, or an [extract] before it.")
-            make_method(job.extract.method, job.extract.settings, step.settings)
+            if not job.extract.base:  # whose method is not known until it is read
+                make_method(job.extract.method, job.extract.settings, step.settings)
 
 
 def run(
@@ -276,7 +295,8 @@ def run(
 
 def _fit_alike(evaluation: Evaluate, training: Train) -> bool:
     """Only then are the evaluation's figures those of the model."""
-    return evaluation.store == training.store and evaluation.settings == training.settings
+    is_fitted = not (evaluation.model or training.base)
+    return is_fitted and evaluation.store == training.store and evaluation.settings == training.settings
 
 
 def _check_sites(steps: list[Score]) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from cvi_batch.errors import InputError, unknown
+from cvi_batch.clinical import Reason
+from cvi_batch.errors import InputError, Rejected, unknown
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Limits:
     """The seconds to wait for a cluster that is silent, or has no worker. Raise it for a busy batch queue."""
     hours: float = 20
     """The time for a whole run. `score` then publishes what it has, and the next run goes on from there."""
+
+    def admit_file(self, size: int) -> None:
+        if size > self.file_bytes:
+            raise Rejected(Reason.TOO_LARGE, f"The file has {size:,} bytes. The limit is {self.file_bytes:,.0f}.")
 
     @property
     def silence(self) -> float:

@@ -25,6 +25,7 @@ def test_the_demo_runs_the_whole_pipeline_and_says_its_legs_are_drawn(tmp_path):
 @pytest.mark.parametrize("job", sorted(JOBS.glob("*.toml")), ids=lambda path: path.name)
 def test_every_job_file_is_valid(job, monkeypatch):
     monkeypatch.setenv("CVI_BATCH_DATA", "/data")
+    monkeypatch.setenv("CVI_BATCH_SCORES", "/scores")
     plan = read_job(job)
     assert plan.extract or plan.score
 

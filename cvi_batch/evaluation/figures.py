@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 
 from cvi_batch.evaluation.folds import Tested
-from cvi_batch.evaluation.metrics import (
-    REFUSED,
-    Measures,
-    calibration_error,
-    confusion,
-    measure,
-    measure_parts,
-    summarise,
-)
+from cvi_batch.evaluation.intervals import of_figure
+from cvi_batch.evaluation.metrics import REFUSED, Measures, calibration_error, confusion, measure, measure_parts
+from cvi_batch.evaluation.safety import Safety, share
 from cvi_batch.evaluation.subgroups import by_column
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.learning.targets import levels
@@ -24,20 +18,24 @@ from cvi_batch.methods.base import Method
 PAIRED = ("accuracy", "f1_macro", "auc_macro")  # kept for each split, so that two evaluations can be compared
 
 
-def figures(tests: Tests, method: Method, inputs: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """`inputs` and `groups` have the manifest's row and the group of each row of the store."""
+def figures(tests: Tests, method: Method, inputs: np.ndarray) -> dict[str, Any]:
+    """`inputs` has the manifest's row for each row."""
     classes = tests.targets.classes
-    by_class = [_measure_classes(tests, tested) for tested in tests.splits]
+    by_class = [_measure_classes(tests, tested) for tested in tests.resamples]
     overall = [measures.overall for measures in by_class]
     particular: dict[str, Any] = {}
     if tests.targets.labels:
-        by_label = [_measure_labels(tests, tested) for tested in tests.splits]
+        by_label = [_measure_labels(tests, tested) for tested in tests.resamples]
         overall = [_with_label_means(*pair) for pair in zip(by_class, by_label, strict=True)]
         particular["per_label"] = _by_name(tests, tests.targets.labels, tests.targets.parts, by_label)
     elif hierarchy := levels(classes):
         particular["levels"] = {str(depth): _level(tests, nodes) for depth, nodes in enumerate(hierarchy, 1)}
     if {"mild", "severe"} <= set(classes):
         particular["severe_called_mild"] = _severe_called_mild(tests)
+    paired = {name: [split[name] for split in overall] for name in PAIRED}
+    if "severe" in classes:
+        paired |= _safety_rates(tests)
+        particular |= _safety(tests, paired)
 
     table = confusion(tests.truth, tests.predicted, len(classes))
     per_class = _by_name(tests, classes, np.eye(len(classes), dtype=bool), by_class)
@@ -52,22 +50,24 @@ def figures(tests: Tests, method: Method, inputs: np.ndarray, groups: np.ndarray
         "per_class": {name: per_class[name] | {"rejected": int(table[k, REFUSED])} for k, name in enumerate(classes)},
         "concepts": _concepts(tests.splits, method),
         "selected": _selected(tests.splits),
-        "by_column": by_column(tests, inputs, groups),
+        "by_column": by_column(tests, inputs),
         "test_to_train": tests.test_to_train,
-        "by_split": {name: [split[name] for split in overall] for name in PAIRED},
+        "patients_tested": tests.patients(),
+        "by_split": paired,
     }
     return plain(_summary(tests, overall) | particular | rest)
 
 
-def _summary(tests: Tests, by_split: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Each figure's mean over the splits, and their intervals."""
+def _summary(
+    tests: Tests, by_split: Iterable[Mapping[str, Any]], resting_on: Mapping[str, np.ndarray] | None = None
+) -> dict[str, Any]:
+    """Each figure's estimate and interval. `resting_on` has the tests behind any figure that does not use them all."""
     by_split = list(by_split)
     means, intervals = {}, {}
     for name in by_split[0]:
-        mean, half = summarise(np.array([split[name] for split in by_split]), tests.test_to_train)
-        lowest = -1 if name == "kappa" else 0
-        means[name] = mean
-        intervals[name] = None if np.isnan(half) else [max(mean - half, lowest), min(mean + half, 1)]
+        values = np.array([split[name] for split in by_split])
+        patients = tests.patients((resting_on or {}).get(name))
+        means[name], intervals[name] = of_figure(values, tests.test_to_train, patients, -1 if name == "kappa" else 0)
     return means | {"intervals": intervals}
 
 
@@ -88,7 +88,7 @@ def _level(tests: Tests, nodes: np.ndarray) -> dict[str, Any]:
     """The figures at one level of a hierarchy. `nodes` says which node each class lies under."""
     node_of = nodes.argmax(1)
     by_split = []
-    for tested in tests.splits:
+    for tested in tests.resamples:
         p = tested.probabilities @ nodes
         predicted = np.where(tested.predicted == REFUSED, REFUSED, p.argmax(1))
         truth = node_of[tests.labels[tested.split.test]]
@@ -118,25 +118,59 @@ def _by_name(tests: Tests, names: Sequence[str], parts: np.ndarray, by_split: Se
     found = {}
     for k, name in enumerate(names):
         own = ({figure: values[k] for figure, values in measures.by_column.items()} for measures in by_split)
-        found[name] = {"images": int(images[k])} | _summary(tests, own)
+        has_it = parts[tests.truth, k]
+        resting_on = dict.fromkeys(by_split[0].by_column, has_it) | {"specificity": ~has_it}
+        found[name] = {"images": int(images[k])} | _summary(tests, own, resting_on)
     return found
 
 
-def _severe_called_mild(tests: Tests) -> dict[str, Any]:
-    severe = tests.truth == tests.targets.classes.index("severe")
-    missed = severe & (tests.predicted == tests.targets.classes.index("mild"))
+def _safety_rates(tests: Tests) -> dict[str, list[float]]:
+    """In each resample."""
+    rates = [
+        Safety.of(tests.targets.classes, tests.labels[tested.split.test], tested.predicted, tested.reasons).rates
+        for tested in tests.resamples
+    ]
+    return {name: [one[name] for one in rates] for name in rates[0]}
+
+
+def _safety(tests: Tests, rates: Mapping[str, list[float]]) -> dict[str, Any]:
+    def counted(name: str, some: np.ndarray, among: np.ndarray) -> dict[str, Any]:
+        patients = tests.patients(among)
+        return {
+            "rate": share(some, among),
+            "interval": of_figure(np.array(rates[name]), tests.test_to_train, patients).interval,
+            "count": int(some.sum()),
+            "of": int(among.sum()),
+            "photos": len(set(tests.rows[some])),
+            "patients_tested": patients,
+        }
+
+    safety = tests.safety
+    fates = {"not_sent_to_review": int(safety.unnoticed.sum()), "rejected": int(safety.rejected.sum())}
     return {
-        "rate": missed.sum() / severe.sum() if severe.any() else None,
+        "severe_missed": counted("severe_missed", safety.missed, safety.severe) | fates,
+        "false_alarms": counted("false_alarms", safety.false_alarm, ~safety.severe),
+    }
+
+
+def _severe_called_mild(tests: Tests) -> dict[str, Any]:
+    safety = tests.safety
+    missed = safety.missed & (tests.predicted == tests.targets.classes.index("mild"))
+    return {
+        "rate": share(missed, safety.severe),
         "count": int(missed.sum()),
-        "of": int(severe.sum()),
-        "not_sent_to_review": int((missed & ~tests.flagged).sum()),
+        "of": int(safety.severe.sum()),
+        "not_sent_to_review": int((missed & safety.unnoticed).sum()),
     }
 
 
 def _concepts(splits: Sequence[Tested], method: Method) -> dict[str, Any]:
     """Patch-level accuracy for each scale, over the labelled patches that were tested."""
+    tables = [tested.patches for tested in splits if tested.patches is not None]
+    if not tables:
+        return {}
     found = {}
-    for scale, table in zip(method.layout.scales, np.sum([tested.patches for tested in splits], axis=0), strict=True):
+    for scale, table in zip(method.layout.scales, np.sum(tables, axis=0), strict=True):
         if table.any():
             by_concept = {
                 name: table[k, k] / table[k].sum() for k, name in enumerate(method.concepts) if table[k].any()

@@ -1,7 +1,8 @@
 """Fit on one split and test on the rest, on a worker. Every method is evaluated here, so none can leak."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.targets import Targets
 from cvi_batch.learning.threads import one_thread
 from cvi_batch.methods.abilities import selected
-from cvi_batch.methods.base import Method
+from cvi_batch.methods.base import Method, Prediction
 from cvi_batch.methods.cvi import concepts_of
 from cvi_batch.methods.samples import UNLABELLED, Sample, Samples
 from cvi_batch.storage.samples import gather, is_described
@@ -38,29 +39,63 @@ class Evaluating:
     published: bool  # the paper's protocol, which leaks
 
 
+class Outcome(NamedTuple):
+    """Of one test."""
+
+    reason: str  # why it was refused or sent to review, if it was
+    probabilities: np.ndarray | None = None  # None for a refusal
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> Self:
+        return cls(prediction.review.value if prediction.review else "", prediction.probabilities)
+
+
 @dataclass(frozen=True)
 class Tested:
     split: Split
     predicted: np.ndarray  # for each test row, a class or REFUSED
     probabilities: np.ndarray
-    reasons: list[str]  # why each row was refused or sent to review, if it was
-    patches: np.ndarray  # a confusion matrix of concepts for each scale
-    selected: dict[str, list[str]]
+    reasons: np.ndarray
+    patches: np.ndarray | None = None  # a confusion matrix of concepts for each scale
+    selected: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, split: Split, outcomes: Sequence[Outcome], targets: Targets) -> Self:
+        refused = np.zeros(len(targets.classes))
+        p = np.array([refused if one.probabilities is None else one.probabilities for one in outcomes])
+        p = p.reshape(len(outcomes), len(refused))  # even of none
+        reasons = np.array([one.reason for one in outcomes], object)
+        return cls(split, np.where(p.any(1), targets.decide(p), REFUSED), p, reasons)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        split = replace(self.split, test=self.split.test[chosen])
+        return type(self)(split, self.predicted[chosen], self.probabilities[chosen], self.reasons[chosen])
+
+    def among(self, own_classes: Sequence[str], more_classes: Sequence[str]) -> Self:
+        places = np.array([more_classes.index(name) for name in own_classes])
+        p = np.zeros((len(self.predicted), len(more_classes)))
+        p[:, places] = self.probabilities
+        return replace(self, predicted=np.append(places, REFUSED)[self.predicted], probabilities=p)
+
+
+def numbered_in_order(groups: np.ndarray) -> np.ndarray:
+    """Each group is numbered by the place of its first photo."""
+    first_photo_of: dict[int, int] = {}
+    return np.array([first_photo_of.setdefault(group, place) for place, group in enumerate(groups)])
 
 
 def make_splits(samples: Samples, names: np.ndarray, repeats: int, folds: int | None, seed: int) -> list[Split]:
     """Hold out a third of the groups in each repeat, or each of `folds` parts in turn."""
     # Splits must not depend on the order of a store's rows. So photos go by name, and groups by their first photo.
     by_name = samples[np.argsort(names)]
-    first_photo_of: dict[int, int] = {}
-    groups = np.array([first_photo_of.setdefault(group, place) for place, group in enumerate(by_name.groups)])
+    groups = numbered_in_order(by_name.groups)
     parts = folds or 3
     splits = []
     for repeat, repeat_seed in enumerate(np.random.default_rng(seed).integers(2**31, size=repeats).tolist()):
         assigned = assign_folds(by_name.labels, groups, parts, repeat_seed)
         if len(set(assigned)) < parts:
             raise InputError(
-                f"{len(samples)} photos in {len(first_photo_of)} groups (patients, or copies of one photo) "
+                f"{len(samples)} photos in {len(set(groups))} groups (patients, or copies of one photo) "
                 f"are too few to split {parts} ways."
             )
         for fold in range(folds or 1):
@@ -111,19 +146,18 @@ def _as_published(every_row: Samples, split: Split) -> tuple[Samples, Samples]:
 def _test(method: Method, fitted: object, testing: Samples, split: Split, reasons: list[str]) -> Tested:
     concepts = len(method.concepts)
     patches = np.zeros((len(method.layout.scales), concepts, concepts + 1), int)
-    p = np.zeros((len(split.test), len(testing.classes)))
+    outcomes = list(map(Outcome, reasons))
     for place, (description, marks) in zip(np.searchsorted(split.test, testing.rows), testing, strict=True):
         try:
             prediction = method.predict(fitted, description, testing.classes)
         except Rejected as rejection:
-            reasons[place] = rejection.reason.value
+            outcomes[place] = Outcome(rejection.reason.value)
             continue
-        p[place] = prediction.probabilities
-        reasons[place] = prediction.review.value if prediction.review else ""
+        outcomes[place] = Outcome.of(prediction)
         if prediction.concepts is not None:
             patches += [_patch_confusion(*by_scale) for by_scale in zip(marks, prediction.concepts, strict=True)]
-    predicted = np.where(p.any(1), Targets(testing.classes, method.labels).decide(p), REFUSED)
-    return Tested(split, predicted, p, reasons, patches, selected(method, fitted))
+    tested = Tested.of(split, outcomes, Targets(testing.classes, method.labels))
+    return replace(tested, patches=patches, selected=selected(method, fitted))
 
 
 def _patch_confusion(marks: np.ndarray, p: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import t
 from sklearn import metrics
 
 REFUSED = -1
@@ -66,8 +65,13 @@ def measure_parts(true: np.ndarray, called: np.ndarray, p: np.ndarray | None = N
     if p is not None:
         by_column["auc"] = _for_columns(metrics.roc_auc_score, true, p, true.any(0) & ~true.all(0))
         by_column["average_precision"] = _for_columns(metrics.average_precision_score, true, p, true.any(0))
-    macros = {name: summarise(by_column[figure], 0)[0] for name, figure in MACROS.items() if figure in by_column}
+    macros = {name: mean_of_measured(by_column[figure]) for name, figure in MACROS.items() if figure in by_column}
     return Measures(macros, by_column)
+
+
+def mean_of_measured(values: np.ndarray) -> float:
+    measured = values[~np.isnan(values)]
+    return float(measured.mean()) if len(measured) else np.nan
 
 
 def _for_columns(metric: Callable[..., float], true: np.ndarray, p: np.ndarray, defined: Any) -> np.ndarray:
@@ -84,18 +88,3 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """The expected gap between the top probability and accuracy. scikit-learn's curve lacks the bins' sizes."""
     stated, actual, tests = reliability(confidence, correct)
     return float(np.abs(stated - actual) @ tests / tests.sum()) if len(tests) else np.nan
-
-
-def summarise(values: np.ndarray, test_to_train: float) -> tuple[float, float]:
-    """The mean over splits, and the half-width of its 95% interval.
-
-    Splits share their images, so more repeats do not bring certainty. This is Nadeau and Bengio's
-    corrected resampled t interval, which allows for that.
-    """
-    values = values[~np.isnan(values)]
-    count = len(values)
-    mean = float(values.mean()) if count else np.nan
-    if count < 2:
-        return mean, np.nan
-    variance = (1 / count + test_to_train) * values.var(ddof=1)
-    return mean, float(t.ppf(0.975, count - 1) * np.sqrt(variance))

@@ -1,23 +1,31 @@
-"""An evaluation's tests -> `predictions.csv` and `report.html`."""
+"""An evaluation's tests -> `predictions.csv`, `report.html` and `metrics.json`."""
 
+import json
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cvi_batch.clinical import SEVERITIES, Status
+from cvi_batch.evaluation.catalogue import Catalogue
 from cvi_batch.evaluation.metrics import reliability
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.report import charts
 from cvi_batch.report.pages import render
-from cvi_batch.storage.store import Store
+from cvi_batch.storage import files
+from cvi_batch.storage.spreadsheet import write_csv
 
-MOST_MISTAKES = 18
+MOST_MISTAKES = 24
 
 
-def predictions(tests: Tests, store: Store, protocol: str) -> pa.Table:
-    photos = store.dataset[["patient", "label"]].isel(image=tests.rows)
-    has_patient = [store.patients[row // store.rows_per_photo] is not None for row in tests.rows]
+def publish(url: str, tests: Tests, catalogue: Catalogue, metrics: dict[str, Any]) -> None:
+    rows = _predictions(tests, catalogue, metrics["protocol"])
+    write_csv(f"{url}/predictions.csv", rows.schema, [rows])
+    files.write(f"{url}/report.html", _report(tests, catalogue, metrics))
+    files.write(f"{url}/metrics.json", json.dumps(metrics, indent=2))
+
+
+def _predictions(tests: Tests, catalogue: Catalogue, protocol: str) -> pa.Table:
     splits = [tested.split for tested in tests.splits for _ in tested.split.test]
     status = np.where(tests.flagged, Status.REVIEW.value, Status.SCORED.value)
     status = np.where(tests.graded, status, Status.REJECTED.value)
@@ -25,20 +33,20 @@ def predictions(tests: Tests, store: Store, protocol: str) -> pa.Table:
         "protocol": [protocol] * len(splits),
         "repeat": [split.repeat for split in splits],
         "fold": [split.fold for split in splits],
-        "image": photos.image.values.tolist(),
-        "patient": photos.patient.values.tolist(),
-        "truth": photos.label.values.tolist(),
+        "image": catalogue.image[tests.rows].tolist(),
+        "patient": catalogue.patient[tests.rows].tolist(),
+        "truth": np.array(tests.targets.classes)[tests.truth].tolist(),
         "status": status.tolist(),
-        "reason": tests.reasons,
+        "reason": tests.reasons.tolist(),
         "label": _labels_given(tests, if_refused="").tolist(),
     }
     for name, p in zip(tests.targets.names, tests.targets.reported(tests.probabilities).T, strict=True):
         columns[f"p_{name}"] = pa.array(p, mask=~tests.graded)
-    columns["grouped_by"] = ["patient" if known else "photo: no patient known" for known in has_patient]
+    columns["grouped_by"] = ["patient" if one else "photo: no patient known" for one in catalogue.person[tests.rows]]
     return pa.table(columns)
 
 
-def report(tests: Tests, store: Store, metrics: dict[str, Any]) -> str:
+def _report(tests: Tests, catalogue: Catalogue, metrics: dict[str, Any]) -> str:
     targets, graded = tests.targets, tests.graded
     truth = targets.parts[tests.truth]
     confidence, right = tests.probability_of(tests.predicted)[graded], tests.right[graded]
@@ -48,16 +56,17 @@ def report(tests: Tests, store: Store, metrics: dict[str, Any]) -> str:
         charts.calibration(*reliability(confidence, right)),
         charts.accuracy_against_review(confidence, right, tests.flagged[graded]),
     ]
-    return render("evaluation", metrics=metrics, charts=dict(drawn), mistakes=_mistakes(tests, store))
+    mistakes, ever_wrong = _mistakes(tests, catalogue), len(set(tests.rows[~tests.right]))
+    return render("evaluation", metrics=metrics, charts=dict(drawn), mistakes=mistakes, ever_wrong=ever_wrong)
 
 
 def _labels_given(tests: Tests, if_refused: str) -> np.ndarray:
     return np.where(tests.graded, np.array(tests.targets.classes)[tests.predicted], if_refused)
 
 
-def _mistakes(tests: Tests, store: Store) -> list[dict[str, Any]]:
-    """The most under-graded photos first, and otherwise those most surely and most often wrong."""
-    harm = ~tests.right * (1 - tests.probability_of(tests.truth))
+def _mistakes(tests: Tests, catalogue: Catalogue) -> list[dict[str, Any]]:
+    """The most under-graded photos first, those that nobody would have read before the others. Then the surest."""
+    harm = ~tests.right * (1 - tests.probability_of(tests.truth)) + 2 * tests.safety.missed + 3 * tests.safety.unnoticed
     if tests.targets.classes == SEVERITIES:
         harm += np.maximum(tests.truth - tests.predicted, 0) * tests.graded
     mean_harm = {row: harm[tests.rows == row].mean() for row in np.unique(tests.rows[~tests.right])}
@@ -65,14 +74,15 @@ def _mistakes(tests: Tests, store: Store) -> list[dict[str, Any]]:
     mistakes = []
     for row in sorted(mean_harm, key=lambda row: -mean_harm[row])[:MOST_MISTAKES]:
         own = tests.rows == row
-        most_harmful = labels[own][harm[own].argmax()]
+        worst = np.flatnonzero(own)[harm[own].argmax()]
         mistakes.append(
             {
-                "image": store.dataset.image.values[row],
-                "thumbnail": store.thumbnail(row),
-                "truth": store.dataset.label.values[row],
-                "label": most_harmful,
-                "wrong": int((labels[own] == most_harmful).sum()),
+                "image": catalogue.image[row],
+                "thumbnail": catalogue.thumbnail(row),
+                "truth": tests.targets.classes[tests.labels[row]],
+                "label": labels[worst],
+                "reason": tests.reasons[worst],
+                "wrong": int((labels[own] == labels[worst]).sum()),
                 "tests": int(own.sum()),
             }
         )

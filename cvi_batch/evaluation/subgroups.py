@@ -20,15 +20,15 @@ IDENTIFYING = re.compile(
 )
 
 
-def by_column(tests: Tests, inputs: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """`inputs` and `groups` have the manifest's row and the group of each row of the store."""
+def by_column(tests: Tests, inputs: np.ndarray) -> dict[str, Any]:
+    """`inputs` has the manifest's row for each row."""
     records = {row: json.loads(inputs[row]) for row in tests.took_part.tolist()}
     found = {}
     for column in dict.fromkeys(name for record in records.values() for name in record):
         if IDENTIFYING.fullmatch(plain_heading(column)) or patient_heading((column,)):
             continue
         value_of = {row: record.get(column, "") for row, record in records.items()}
-        if shown := _shared_values(value_of, groups):
+        if shown := _shared_values(value_of, tests.groups):
             values = np.array([value_of[row] for row in tests.rows])
             chosen = {value: values == value for value in shown} | {"(all others)": ~np.isin(values, shown)}
             found[column] = {

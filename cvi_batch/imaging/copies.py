@@ -4,6 +4,8 @@ Legs on black all have much the same outline, so outlines only propose pairs. Fi
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from hashlib import shake_128
 
 import cv2
 import numpy as np
@@ -14,6 +16,7 @@ NEAREST, FARTHEST = 6, 0.3  # the pairs that are proposed for each picture, and 
 # The correlation of two sketches' detail. Copies reach 0.95 or so, and different legs, radiographs or scans 0.6.
 ALIKE = 0.85
 AT_A_TIME = 4096  # pairs
+BITS = 512  # of a signature
 
 
 def sketch(grey: np.ndarray) -> np.ndarray:
@@ -35,6 +38,39 @@ def near_copies(sketches: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:
         for some in np.split(pairs, range(AT_A_TIME, len(pairs), AT_A_TIME)):
             likeness = np.einsum("nyx,nyx->n", turned_details[some[:, 0]], details[some[:, 1]])
             yield from map(tuple, some[likeness > ALIKE].tolist())
+
+
+def signatures(sketches: Sequence[np.ndarray]) -> np.ndarray:
+    """(picture, byte): a hash by which each one's copies can be known later, when the picture itself is not kept.
+
+    Each bit is the side of a random plane on which its detail lies. So the share of bits in which two differ is the
+    angle between their details, over pi (Charikar 2002).
+    """
+    return np.packbits(_sides(_details(np.reshape(sketches, (-1, SIDE, SIDE)))), axis=1)
+
+
+def are_copies(sketches: Sequence[np.ndarray], known: np.ndarray) -> np.ndarray:
+    """Whether each is a copy of any picture whose signature is `known`."""
+    found = np.zeros(len(sketches), bool)
+    least_agreement = BITS * (1 - 2 * np.arccos(ALIKE) / np.pi)  # bits that are the same, less those that are not
+    known_signs = np.unpackbits(known, axis=1).T * np.float32(2) - 1
+    for start in range(0, len(sketches), 256):
+        some = slice(start, start + 256)
+        for turned in _every_way_up(_details(np.array(sketches[some]))):
+            agreement = (_sides(turned) * np.float32(2) - 1) @ known_signs
+            found[some] |= (agreement > least_agreement).any(1)
+    return found
+
+
+def _sides(details: np.ndarray) -> np.ndarray:
+    return details.reshape(len(details), SIDE**2) @ _planes() > 0
+
+
+@cache
+def _planes() -> np.ndarray:
+    """From a hash, since NumPy may change its random numbers, and model files keep signatures."""
+    random_bytes = np.frombuffer(shake_128(b"planes").digest(SIDE**2 * BITS), np.uint8)
+    return random_bytes.reshape(SIDE**2, BITS) - np.float32(127.5)
 
 
 def _every_way_up(pictures: np.ndarray) -> Iterator[np.ndarray]:

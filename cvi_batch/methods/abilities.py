@@ -108,6 +108,16 @@ def grade(method: Method, fitted: Any, photo: Photo, classes: tuple[str, ...]) -
 
 
 @runtime_checkable
+class FindsUlcers(Protocol):
+    def finds_ulcers(self, fitted: Any) -> bool: ...
+
+
+def finds_ulcers(method: Method, fitted: Any) -> bool:
+    """Whether it looks for an ulcer apart from the grade, so that a small one cannot be outvoted."""
+    return isinstance(method, FindsUlcers) and method.finds_ulcers(fitted)
+
+
+@runtime_checkable
 class Embeds(Protocol):
     def embed(self, description: Description) -> np.ndarray: ...
 

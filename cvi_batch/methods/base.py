@@ -1,6 +1,7 @@
 """What every method is. What only some can do is in `abilities.py`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self
 
@@ -47,6 +48,20 @@ class Prediction:
     findings: dict[str, str | float] = field(default_factory=dict)  # values of the method's `columns`
     concepts: np.ndarray | None = None  # probabilities by (scale, patch, concept), 0 off the subject
     counted: np.ndarray | None = None  # by (scale, patch), the concept that each patch counted as
+    grounds: Grounds | None = None
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What a prediction rests on, so that a taught model can conclude otherwise from the same findings."""
+
+    probabilities: np.ndarray
+    evidence: np.ndarray  # the vector that lessons weigh
+    ulcer: bool  # whether there is ulcer evidence
+    conclude: Callable[[np.ndarray], Prediction]  # the review and the findings that go with any probabilities
+
+    def prediction(self) -> Prediction:
+        return replace(self.conclude(self.probabilities), grounds=self)
 
 
 class Method(BaseModel, ABC):
@@ -57,6 +72,7 @@ class Method(BaseModel, ABC):
     name: ClassVar[str]
     side: ClassVar[int]  # photos are decoded to at most this many pixels a side
     describing: ClassVar[tuple[str, ...]] = ()  # the settings that `describe` depends on, scales aside
+    preparing: ClassVar[tuple[str, ...]] = ()  # those of them that shape only its views, or where its encoder is from
     concepts: ClassVar[tuple[str, ...]] = ()  # if it learns from patch labels, the names of marks 1, 2, ...
     columns: ClassVar[dict[str, type]] = {}  # what it adds to each row of scores
 

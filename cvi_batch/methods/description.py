@@ -56,6 +56,14 @@ class Description:
         self.background[scale, :count] = ~kept
         self.features[scale, :count][kept] = features
 
+    def only(self, chosen: np.ndarray) -> Self:
+        """With just these of its patches, which come first. `chosen` is by (scale, patch)."""
+        no_features, no_boxes = np.full_like(self.features, np.nan), np.full_like(self.boxes, np.nan)
+        part = type(self)(no_features, no_boxes, np.ones_like(self.padding), np.zeros_like(self.padding), self.facts)
+        for scale, own in enumerate(chosen):
+            part.fill(scale, self.boxes[scale, own], self.features[scale, own])
+        return part
+
     @property
     def kept(self) -> np.ndarray:
         """By (scale, patch), whether it has features."""

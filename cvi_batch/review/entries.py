@@ -108,7 +108,7 @@ def entries(worklist: Worklist, legs_query: str, *values: object, order: str = O
         FROM chosen JOIN names USING (leg) ORDER BY {order}""",
         *values,
     )
-    photos = _photos_at(worklist, (row[name] for row in rows for name in ("named_at", "place", "before", "retake")))
+    photos = photos_at(worklist, (row[name] for row in rows for name in ("named_at", "place", "before", "retake")))
     remarks = _remarks(worklist, [row["leg"] for row in rows])
     copied = ("leg", "day", "latest_day", "is_open", "is_worse", "is_raised", "is_mixed_up", "visits", "photos")
     return [
@@ -185,7 +185,7 @@ def visits_of(worklist: Worklist, leg: int) -> list[Visit]:
         ORDER BY nth DESC, photo_order(photos.is_graded, photos.rank, severity, photos.p_severe, photos.place)""",
         *(leg, MOST_PHOTOS),
     )
-    photos = _photos_at(worklist, (row["place"] for row in rows))
+    photos = photos_at(worklist, (row["place"] for row in rows))
     visits: dict[date, Visit] = {}
     for row in rows:
         visit = Visit(row["day"], RANKS[row["rank"]], row["change"], row["is_open"], row["first_seen"], row["is_dated"])
@@ -196,7 +196,7 @@ def visits_of(worklist: Worklist, leg: int) -> list[Visit]:
 def sightings_of(worklist: Worklist, leg: int, content: int) -> list[Photo]:
     """Each file that has held a photo, the newest first."""
     query = "SELECT place FROM seen WHERE leg = ? AND content = ? ORDER BY is_read DESC, last_run DESC, place DESC"
-    return list(_photos_at(worklist, (row["place"] for row in worklist.rows(query, leg, content))).values())
+    return list(photos_at(worklist, (row["place"] for row in worklist.rows(query, leg, content))).values())
 
 
 def whole_rows(worklist: Worklist, photos: Iterable[Photo]) -> dict[Photo, Row]:
@@ -214,7 +214,7 @@ def whole_rows(worklist: Worklist, photos: Iterable[Photo]) -> dict[Photo, Row]:
     return found
 
 
-def _photos_at(worklist: Worklist, places: Iterable[int | None]) -> dict[int, Photo]:
+def photos_at(worklist: Worklist, places: Iterable[int | None]) -> dict[int, Photo]:
     wanted = list(dict.fromkeys(place for place in places if place is not None))
     return {place: Photo(**row) for place, row in zip(wanted, worklist.texts(wanted).to_pylist(), strict=True)}
 

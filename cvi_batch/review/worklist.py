@@ -85,7 +85,8 @@ def rule(name: str) -> str:
 class Worklist:
     """Any number of threads may read it, while one changes it."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, photos_only: bool = False) -> None:
+        """With `photos_only` it has no visits, legs or decisions, and needs no lock, so any reader may open it."""
         self.results = results
         self.ledger = Ledger(results)
         self.decisions = Decisions(results.url)
@@ -102,9 +103,10 @@ class Worklist:
         self._texts = self._load_sightings()
         self.last_run = max(map(run_number, self.distinct("part")), default=0)
         self._db.execute(rule("photos"))
-        with self.decisions.lock():
-            rows = self._fresh_decisions()
-        self._apply(rows)
+        if not photos_only:
+            with self.decisions.lock():
+                rows = self._fresh_decisions()
+            self._apply(rows)
 
     def close(self) -> None:
         self._db.close()

@@ -9,7 +9,7 @@ from cvi_batch.clinical import Status
 from cvi_batch.cluster.bags import Bag, Element
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
 from cvi_batch.report.overlay import overlay, packed_findings
-from cvi_batch.scoring.grading import Graded, Grading, grade
+from cvi_batch.sources.grading import Graded, Grading, grade
 from cvi_batch.sources.items import Item
 from cvi_batch.sources.reading import decode, read
 from cvi_batch.storage.forgotten import Forgotten

@@ -9,7 +9,7 @@ from cvi_batch.imaging.thumbnail import reduced, thumbnail
 from cvi_batch.redaction import logger
 from cvi_batch.report.overlay import masked, overlay
 from cvi_batch.report.pages import render
-from cvi_batch.scoring.grading import Graded, Grading, grade
+from cvi_batch.sources.grading import Graded, Grading, grade
 from cvi_batch.sources.listing import one_photo
 from cvi_batch.sources.reading import decode, read
 from cvi_batch.storage import files

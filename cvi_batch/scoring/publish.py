@@ -1,7 +1,7 @@
 """The current rows -> `scores.csv`, a run's own CSV, and the counts in `run.json`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -59,20 +59,30 @@ def _are_among(values: np.ndarray, in_order: np.ndarray) -> np.ndarray:
 
 
 def _write_rows(worklist: Worklist, name: str, tables: Iterable[pa.Table]) -> None:
-    """With `first_seen` and each manifest column beside them."""
-    header = worklist.results.header()
+    as_published = published_form(worklist.results, worklist)
+    schema = as_published(pa.table({})).schema
+    write_csv(f"{worklist.results.url}/{name}", schema, parquet.one_ahead(map(as_published, filter(len, tables))))
+
+
+def published_form(results: Results, worklist: Worklist | None) -> Callable[[pa.Table], pa.Table]:
+    """Gives rows without their bookkeeping, and with `first_seen` and each manifest column beside them."""
+    header = results.header()
     own = [column for column in header.schema if column.name not in BOOKKEEPING]
     carried = _carried_names(header.inputs, taken={"first_seen", *(column.name for column in own)})
     schema = pa.schema([*own, pa.field("first_seen", DAY), *(pa.field(name, TEXT) for name in carried)])
 
     def widened(table: pa.Table) -> pa.Table:
+        if not len(table):
+            return schema.empty_table()
         table = parquet.joined([header.schema.empty_table(), table])
-        runs = pc.list_element(pc.split_pattern(table["run_id"], "-", max_splits=1), 0).cast(pa.int32())
-        days = pc.coalesce(first_seen(worklist, table["key"], runs), table["read_on"])
+        days = table["read_on"]
+        if worklist:
+            runs = pc.list_element(pc.split_pattern(table["run_id"], "-", max_splits=1), 0).cast(pa.int32())
+            days = pc.coalesce(first_seen(worklist, table["key"], runs), days)
         extra = _cells(table["inputs"], header.inputs) if carried else []
         return pa.table([*(table[column.name] for column in own), days, *extra], schema=schema)
 
-    write_csv(f"{worklist.results.url}/{name}", schema, parquet.one_ahead(map(widened, filter(len, tables))))
+    return widened
 
 
 def _cells(inputs: pa.ChunkedArray, names: list[str]) -> list[pa.ChunkedArray]:

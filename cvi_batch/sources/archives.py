@@ -45,7 +45,7 @@ def members(archive: Item, prefix: str, source: Source) -> list[Entry]:
     """The archive's files, each named `prefix` and its path. If it cannot be listed to its end, it gets a row too."""
     found, fault = _list(archive, source)
     entries: list[Entry] = [Held(len(found))]
-    names = _UniqueNames()
+    names = UniqueNames()
     for member in found:
         path = re.sub(r"^(\.?/)+", "", files.shown(member.image).replace("\\", "/"))
         if kind := litter(path):
@@ -58,7 +58,7 @@ def members(archive: Item, prefix: str, source: Source) -> list[Entry]:
     return [*entries, replace(archive, fault=fault) if fault else WholeArchive(archive)]
 
 
-class _UniqueNames:
+class UniqueNames:
     """An archive can hold one name twice. The second is then `name#2`."""
 
     def __init__(self) -> None:

@@ -1,10 +1,11 @@
 """Class labels as people write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cvi_batch.clinical import SEVERITIES
+from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept
+from cvi_batch.sources.label_names import LabelNames
 
 CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
 SEVERITY_OF_CEAP = ("mild", "mild", "moderate", "moderate", "severe", "severe", "severe")
@@ -37,3 +38,20 @@ def canonical(labels: Iterable[str]) -> dict[str, str]:
         return {label: severity(label) or "" for label in spellings}
     first_spelling: dict[str, str] = {}
     return {label: first_spelling.setdefault(label.strip().lower(), label.strip()) for label in spellings}
+
+
+def in_terms_of(classes: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
+    """Each label as one of a finished model's classes. One that it has no class for stays as it is.
+
+    Where the classes are severities, a finding such as `varicose` or `ulcer` means its severity.
+    """
+    by_spelling = {name.lower(): name for name in classes}
+    findings = LabelNames() if set(classes) <= set(SEVERITIES) else None
+
+    def meaning(label: str) -> str:
+        if findings and not label.isdecimal():  # a number could count from 0 or from 1, and grades or findings
+            mark = findings.mark(label, problems=[])
+            return severity(label) or (label if mark == UNMARKED else Concept.of_mark(mark).severity)
+        return by_spelling.get(label.lower(), label)
+
+    return {label: meaning(label) for label in set(labels)}

@@ -125,9 +125,7 @@ def content_hash(photo: Photo) -> str:
 
 
 def _fetch(file: File, run: Reading) -> bytes:
-    if file.size > run.limits.file_bytes:
-        message = f"The file has {file.size:,} bytes. The limit is {run.limits.file_bytes:,.0f}."
-        raise Rejected(Reason.TOO_LARGE, message)
+    run.limits.admit_file(file.size)
     if not file.exists:
         raise FileNotFoundError(f"there is no file at {files.shown(file.url)}")
     return run.patience.wait_for(files.network_errors()(file.read))

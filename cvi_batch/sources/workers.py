@@ -1,7 +1,7 @@
-"""Workers that can read a source's photos, describe them, and write the output."""
+"""Workers that can read a source's photos, describe them, and write any output."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from cvi_batch.cluster.bags import Check
@@ -23,14 +23,14 @@ def ready_to_run(method: Method, scheduler: Scheduler, workers: int | None) -> M
 def workers_for(
     method: Method,
     source: str,
-    output: str,
+    output: str | None,
     batches: int,
     scheduler: Scheduler,
     workers: int | None,
     deadline: Deadline,
 ) -> Iterator[Runner]:
     light = method.equipped(encoder=None, people=())  # a check needs neither, and is sent to each worker
-    with output_check(output) as check_output:
-        checks: list[Check] = [partial(check_source, source), check_output, partial(made_ready, light)]
+    with output_check(output) if output else nullcontext() as check_output:
+        checks: list[Check] = [partial(check_source, source), *filter(None, [check_output]), partial(made_ready, light)]
         with connect(scheduler, workers, batches, deadline, checks, on_gpu=method.equipment.on_gpu) as runner:
             yield runner

@@ -134,6 +134,13 @@ def kind(url: str) -> Literal["file", "directory"] | None:
         return None
 
 
+@_in_time
+def size(url: str) -> int:
+    """0 where a server does not say."""
+    system, path = locate(url)
+    return system.size(path) or 0
+
+
 def exists(url: str) -> bool:
     return kind(url) is not None
 

@@ -50,16 +50,11 @@ def run_day(run_id: str) -> date:
     return datetime.fromisoformat(run_id.partition("-")[2]).astimezone().date()
 
 
-def grade_columns(model: Model) -> dict[str, pa.DataType]:
-    columns = dict.fromkeys(("status", "reason", "message", "label"), TEXT)
-    columns |= {f"p_{name}": NUMBER for name in model.targets.names}
-    return columns | {name: TEXT if kind is str else NUMBER for name, kind in model.method.columns.items()}
-
-
 def schema_for(model: Model) -> pa.Schema:
     first = dict.fromkeys(("source", "image"), TEXT)
     last = dict.fromkeys(("sha256", "model_id", "run_id", "urgency"), TEXT)
-    return pa.schema(first | grade_columns(model) | last | BOOKKEEPING)
+    grade = {name: TEXT if kind is str else NUMBER for name, kind in model.columns.items()}
+    return pa.schema(first | grade | last | BOOKKEEPING)
 
 
 class SnapshotHeader(NamedTuple):

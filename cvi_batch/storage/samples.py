@@ -1,7 +1,7 @@
 """A store's rows, gathered for training or testing."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 
 from cvi_batch.clinical import Status
 from cvi_batch.errors import InputError
-from cvi_batch.imaging.copies import near_copies, sketch
+from cvi_batch.imaging.copies import are_copies, near_copies, sketch
 from cvi_batch.imaging.thumbnail import from_thumbnail
 from cvi_batch.learning.splits import link
 from cvi_batch.learning.targets import all_classes
 from cvi_batch.methods.abilities import suited_to
 from cvi_batch.methods.base import Method
+from cvi_batch.methods.grader import Grader
 from cvi_batch.methods.samples import UNLABELLED, Samples
 from cvi_batch.patients import Patient
 from cvi_batch.redaction import logger
@@ -26,16 +27,33 @@ log = logger(__name__)
 
 
 def groups_of(store: Store) -> np.ndarray:
-    """For each row. One patient, one file, the copies of one picture, and a photo with its views each make a group."""
-    contents = store.photos.content.values
-    # Identical pictures are linked anyway, and many of them would crowd out a picture's other copies.
-    firsts = set(np.unique(contents, return_index=True)[1].tolist())
-    thumbnails = ((place, text) for place, text in enumerate(store.thumbnails()) if text and place in firsts)
-    sketches = {place: sketch(from_thumbnail(text)) for place, text in thumbnails}
-    places = list(sketches)
-    copies = ((places[first], places[second]) for first, second in near_copies(list(sketches.values())))
-    groups = link(store.patients, store.photos.sha256.values, contents, pairs=copies)
+    """For each row. A photo's views are of its group."""
+    photos = store.photos
+    groups = grouped(store.patients, photos.sha256.values, photos.content.values, sketches_of(store))
     return groups.repeat(store.rows_per_photo)
+
+
+def sketches_of(store: Store) -> dict[int, np.ndarray]:
+    """By each photo's place, if it could be decoded."""
+    return {place: sketch(from_thumbnail(text)) for place, text in enumerate(store.thumbnails()) if text}
+
+
+def grouped(
+    patients: Sequence[Patient | None], hashes: np.ndarray, contents: np.ndarray, sketches: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    """For each photo. One patient, one file, and the copies of one picture each make a group."""
+    # Identical pictures are linked anyway, and many of them would crowd out a picture's other copies.
+    places = sorted(set(np.unique(contents, return_index=True)[1].tolist()) & sketches.keys())
+    pairs = near_copies([sketches[place] for place in places])
+    return link(patients, hashes, contents, pairs=((places[first], places[second]) for first, second in pairs))
+
+
+def were_learned(sketches: Mapping[int, np.ndarray], photos: int, model: Grader) -> np.ndarray:
+    """For each photo, whether the model has learned from it or from a copy of it, as far as its file says."""
+    found = np.zeros(photos, bool)
+    if model.experience.signatures is not None:
+        found[list(sketches)] = are_copies(list(sketches.values()), model.experience.signatures)
+    return found
 
 
 def patients_among(store: Store, samples: Samples) -> Counter[Patient | None]:

@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 
 from cvi_batch.errors import InputError
+from cvi_batch.learning.fitted import to_arrays
 from cvi_batch.methods import make_method
 from cvi_batch.methods.abilities import view_count
 from cvi_batch.methods.base import Method
@@ -18,9 +19,9 @@ from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.samples import Sample
 from cvi_batch.patients import Patient, patient_key, patient_of
 from cvi_batch.storage import files, migrations
-from cvi_batch.storage.model import check_features, with_encoder
+from cvi_batch.storage.model import Model, check_features, with_encoder
 from cvi_batch.storage.seen import Seen
-from cvi_batch.storage.tensors import unpack
+from cvi_batch.storage.tensors import pack, unpack
 from cvi_batch.storage.variables import TEXT_VARIABLES, Variable, numeric_variables
 from cvi_batch.storage.zarr_places import zarr_place
 
@@ -91,7 +92,7 @@ class Store:
         name = self.attributes["method"]
         return make_method(name, migrations.implied_settings(self.version, name), self.attributes["settings"], settings)
 
-    def check_serves(self, method: Method) -> None:
+    def check_serves(self, method: Method, advice: str = "Extract to a new store.") -> None:
         """Refuse settings under which `describe` would give other features than these. Fewer scales will do."""
         if "complete" in self.attributes:
             with self.reading():
@@ -103,8 +104,17 @@ class Store:
             if stored[key] != wanted.get(key):
                 raise InputError(
                     f"{self.name} was extracted with other settings: {key}={json.dumps(stored[key])}, "
-                    f"not {json.dumps(wanted.get(key))}. Extract to a new store."
+                    f"not {json.dumps(wanted.get(key))}. {advice}"
                 )
+
+    def check_serves_model(self, model: Model) -> None:
+        """Refuse a finished model that would have described these photos otherwise."""
+        advice = f"To describe the photos as that model does, extract to a new store with --base {model.name}."
+        own = self.method.model_dump(include=set(model.method.preparing))
+        self.check_serves(model.method.model_copy(update=own), advice)
+        encoders = [to_arrays(method.equipment.encoder) for method in (model.method, self.with_encoder(self.method))]
+        if pack({}, encoders[0]) != pack({}, encoders[1]):
+            raise InputError(f"{self.name} was extracted with another leg finder or network than the model's. {advice}")
 
     @property
     def rows_per_photo(self) -> int:

@@ -30,6 +30,8 @@ class Example(NamedTuple):
 
 
 def borrowed_encoder(method: Method) -> Encoder | None:
+    if method.equipment.encoder:  # a finished model's. Whom it has seen is then known only by the rule that chose them
+        return Encoder(method.equipment.encoder, Seen([], None))
     plan = encoder_plan(method)
     if not (plan and plan.lender):
         return None

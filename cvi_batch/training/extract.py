@@ -15,11 +15,11 @@ from cvi_batch.methods import DEFAULT_METHOD, make_method
 from cvi_batch.methods.abilities import encoder_plan, view_count
 from cvi_batch.methods.base import Method
 from cvi_batch.redaction import logger
+from cvi_batch.review.graded import labelled_photos
 from cvi_batch.sources.entries import Listing, PassedOver, Source, in_words
 from cvi_batch.sources.exports import with_annotations
 from cvi_batch.sources.items import Item
 from cvi_batch.sources.labels import LabelColumns
-from cvi_batch.sources.listing import list_labelled
 from cvi_batch.sources.people import PeopleFolder
 from cvi_batch.sources.reading import Reading
 from cvi_batch.sources.workers import ready_to_run, workers_for
@@ -27,7 +27,7 @@ from cvi_batch.storage import files
 from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.migrations import implied_settings
-from cvi_batch.storage.model import running_on
+from cvi_batch.storage.model import load_model, running_on
 from cvi_batch.storage.store import EXTRAS, Store, is_store
 from cvi_batch.storage.store_writer import StoreWriter, check_writable
 from cvi_batch.training.chain import Extracting, extract_photos
@@ -63,6 +63,7 @@ def extract(
     *,
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
+    base: files.PathLike | None = None,
     annotations: Sequence[files.PathLike] = (),
     label_names: Mapping[str, str] | None = None,
     site: str = "",
@@ -80,11 +81,14 @@ def extract(
     Parameters
     ----------
     source
-        A folder of class folders, an archive or a manifest, as a path or URL.
+        A folder of class folders, an archive or a manifest, as a path or URL. Or a folder of scores, for the photos
+        that people have graded.
     store
         The Zarr store to make or carry on with.
     method, settings
         A method's name, and any of its settings.
+    base
+        In place of those two, a finished model that is to be taught. The photos then get no training views.
     annotations
         Patch labels: exports of Label Studio or COCO, or folders of PNG masks.
     label_names
@@ -106,12 +110,15 @@ def extract(
     url, chosen_limits = files.url_of(store), make_limits(limits)
     home = f"{url}/{EXTRAS}"
     with deadline_of(chosen_limits) as deadline:
-        chosen = running_on(_method_for(url, method, settings), backbone, device)
+        if base and (settings or method != DEFAULT_METHOD):
+            raise InputError("With a base, photos are described as that model does. Give no method or settings.")
+        chosen = _without_views(load_model(base).method) if base else _method_for(url, method, settings)
+        chosen = running_on(chosen, backbone, device)
         lent = _people(people, chosen)
         chosen = chosen.equipped(people=lent)
         exports = files.urls_of(annotations)
         not_photos = [url, *exports, *([lent.url] if lent else [])]
-        photos, listing = list_labelled(
+        photos, listing = labelled_photos(
             Source(files.url_of(source), chosen_limits, not_photos, site.strip()),
             LabelColumns(chosen.labels, chosen.hierarchy),
         )
@@ -165,6 +172,10 @@ def _method_for(store: str, name: str, settings: Mapping[str, Any] | None) -> Me
     """An older store goes on being filled as it was begun, although the defaults have changed since."""
     implied = implied_settings(Store(store).version, name) if is_store(store) else {}
     return make_method(name, implied, settings)
+
+
+def _without_views(method: Method) -> Method:
+    return method.model_copy(update={"views": 0}) if view_count(method) else method
 
 
 def _people(folder: files.PathLike | None, method: Method) -> PeopleFolder:

@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance
 
 import cvi_batch
 from cvi_batch import InputError
-from cvi_batch.evaluation.evaluate import _testable
+from cvi_batch.evaluation.resampled import _testable
 from cvi_batch.imaging.copies import near_copies, sketch
 from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
 from cvi_batch.methods.semantic import Semantic

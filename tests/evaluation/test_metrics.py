@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cvi_batch.evaluation import metrics
+from cvi_batch.evaluation import intervals, metrics
 
 
 def test_a_refusal_is_wrong_and_a_class_with_no_test_is_left_out_of_the_means():
@@ -26,4 +26,4 @@ def test_a_single_label_is_one_column_and_not_two_classes():
 
 def test_more_repeats_do_not_shrink_an_interval_to_nothing():
     values = np.random.default_rng(0).normal(0.8, 0.04, 5000)
-    assert metrics.summarise(values, 0.5)[1] == pytest.approx(1.96 * 0.04 * 0.5**0.5, rel=0.05)
+    assert intervals.summarise(values, 0.5)[1] == pytest.approx(1.96 * 0.04 * 0.5**0.5, rel=0.05)

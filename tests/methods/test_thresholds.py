@@ -15,7 +15,7 @@ from tests.helpers import QUICK, leg
 def test_semantic_sends_an_unfamiliar_leg_to_review(model):
     loaded = load_model(model)
     striped = leg(5).pixels * np.where(np.arange(250) % 4 < 2, 1, 0.6)[:, None]
-    reasons = [loaded.grade(Photo(pixels.astype(np.uint8)))[1].review for pixels in (leg(5).pixels, striped)]
+    reasons = [loaded.assess(Photo(pixels.astype(np.uint8)))[1].review for pixels in (leg(5).pixels, striped)]
     assert reasons == [None, "unfamiliar"]
 
 
@@ -23,7 +23,7 @@ def test_thresholds_are_saved_with_the_model_and_decide_its_rows(store, tmp_path
     cvi_batch.train(store, tmp_path / "wary", settings=QUICK | {"thresholds.close_call": 1})
     wary = load_model(tmp_path / "wary")
     assert wary.method.thresholds == make_method("semantic").thresholds.model_copy(update={"close_call": 1})
-    assert wary.grade(Photo(leg(5).pixels))[1].review == "close_call"
+    assert wary.assess(Photo(leg(5).pixels))[1].review == "close_call"
 
 
 def test_one_threshold_leaves_the_others_and_a_misspelt_one_is_named():

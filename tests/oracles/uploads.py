@@ -129,7 +129,7 @@ def token_blocks(paths, model):
         for path in paths:
             work.append(0)
             try:
-                loaded.grade(wounds.read(Path(path)))
+                loaded.assess(wounds.read(Path(path)))
             except Rejected:
                 continue
     return pd.Series(work, paths)

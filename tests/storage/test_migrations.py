@@ -187,4 +187,4 @@ def test_an_old_deep_store_describes_as_it_did_takes_more_photos_and_trains(back
     angles = cvi_batch.open_store(path).facts.sel(fact="skin_angle").values  # of rows that were written just now
     assert angles[9] == pytest.approx(method.facts(now).skin_angle, abs=0.05)
     model = cvi_batch.train(path, tmp_path / "model")
-    assert (model.format_version, model.grade(Photo(leg(5).pixels))[1].probabilities.argmax()) == (2, 2)
+    assert (model.format_version, model.assess(Photo(leg(5).pixels))[1].probabilities.argmax()) == (2, 2)

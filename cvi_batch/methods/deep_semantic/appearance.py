@@ -15,9 +15,9 @@ SUSPECTS = 12  # a patch's weight falls by a factor of e for every so many that 
 PENALTY = 1.5  # of the ridge regression, for each feature
 
 
-def of_suspects(inputs: np.ndarray, concepts: np.ndarray) -> np.ndarray:
-    """The weighted mean features of the patches that show most skin damage. The last input, position, is left out."""
-    order = np.argsort(-concepts[:, Concept.PIGMENTATION :].sum(1), kind="stable")
+def of_suspects(inputs: np.ndarray, concepts: np.ndarray, sign: Concept) -> np.ndarray:
+    """The weighted mean features of the patches that show most of a sign, or of worse. Position is left out."""
+    order = np.argsort(-concepts[:, sign:].sum(1), kind="stable")
     weights = np.exp(-np.arange(len(order), dtype=np.float32) / SUSPECTS)
     return weights @ inputs[order, :-1].astype(np.float32) / weights.sum()
 

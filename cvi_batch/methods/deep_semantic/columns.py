@@ -82,7 +82,7 @@ def looks(description: Description, layout: Layout) -> list[Look]:
     for scale, features, kept in zip(layout.scales, description.features, description.kept, strict=True):
         for number, rows in enumerate(_split_by_look(features[: kept.sum()], layout)):
             by_look.setdefault(number, {})[scale] = Patches.from_features(rows, layout.features)
-    return list(by_look.values())
+    return [look for look in by_look.values() if len(look) == len(layout.scales)]
 
 
 def _split_by_look(rows: np.ndarray, layout: Layout) -> list[np.ndarray]:

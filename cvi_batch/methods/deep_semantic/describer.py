@@ -30,10 +30,8 @@ Area = Annotated[int, Field(ge=20, le=450)]
 
 class Describer(Method):
     side = 1024
-    describing = (
-        *("blocks", "legs", "area", "turn", "merge_scales", "second_look"),
-        *("surfaces", "finder", "finder_scenes", "views"),
-    )
+    preparing = ("finder", "finder_scenes", "views")
+    describing = ("blocks", "legs", "area", "turn", "merge_scales", "second_look", "surfaces", *preparing)
     concepts = CONCEPTS
 
     scales: OneOrMore[Literal[14, 28]] = (14, 28)

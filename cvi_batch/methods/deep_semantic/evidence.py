@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Evidence:
     pooled: np.ndarray  # what the severity SVMs see
     maps: list[np.ndarray]  # for each scale, (patch, concept) probabilities, which are 0 off leg skin
     appearance: np.ndarray  # of the patches that show most skin damage
+    findings: np.ndarray  # the same, of those that show most of any finding. Only a taught model uses it
 
     def ulcer(self, patches: int) -> float:
         """The mean probability of ulcer in so many of the strongest patches."""
@@ -40,7 +42,8 @@ def evidence(models: dict[int, ConceptModel], look: Look, centring: float, unsee
         pooled.append(pooled_concepts.pool(strict * counts, brightness, redness, height))
         # An ulcer need not resemble the known ones to be worth a look.
         maps.append(lenient[:, : len(Concept)] * counts)
-    return Evidence(np.concatenate(pooled), maps, appearance.of_suspects(finest(look).inputs, maps[0]))
+    look_of = partial(appearance.of_suspects, finest(look).inputs, maps[0])
+    return Evidence(np.concatenate(pooled), maps, look_of(Concept.PIGMENTATION), look_of(Concept.RETICULAR))
 
 
 def together(looks: Sequence[Evidence]) -> Evidence:
@@ -49,4 +52,5 @@ def together(looks: Sequence[Evidence]) -> Evidence:
         np.mean([look.pooled for look in looks], axis=0),
         [np.vstack(scale) for scale in zip(*(look.maps for look in looks), strict=True)],
         np.mean([look.appearance for look in looks], axis=0),
+        np.mean([look.findings for look in looks], axis=0),
     )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from cvi_batch.clinical import SEVERITIES, UNMARKED, Reason
+from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept, Reason
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.features.backbone import WIDTH
 from cvi_batch.imaging.photo import Photo
@@ -16,7 +16,7 @@ from cvi_batch.learning.novelty import Novelty, fit_novelty
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Svm
 from cvi_batch.methods import cvi
-from cvi_batch.methods.base import Prediction, plain_prediction
+from cvi_batch.methods.base import Grounds, Prediction, plain_prediction
 from cvi_batch.methods.deep_semantic import appearance, pooled_concepts, seeing, triage
 from cvi_batch.methods.deep_semantic.columns import HAND_MADE, Facts
 from cvi_batch.methods.deep_semantic.describer import Describer
@@ -164,11 +164,14 @@ class DeepSemantic(Describer):
             raise Rejected(refusal)
         used = together(looks)
         p = self._severities(fitted, used)[[SEVERITIES.index(name) for name in classes]]
-        p /= p.sum()
-        review = triage.review(p, classes, facts, ulcer, self.thresholds)
-        band = cvi.likeliest_band(fitted.bands, used.pooled, classes[p.argmax()])
-        account = cvi.account(used.concepts(self.layout), band, ulcer, review)
-        return Prediction(p, review, account.columns, together(seen).concepts(self.layout), account.counted)
+
+        def conclude(p: np.ndarray) -> Prediction:
+            review = triage.review(p, classes, facts, ulcer, self.thresholds)
+            band = cvi.likeliest_band(fitted.bands, used.pooled, classes[p.argmax()])
+            account = cvi.account(used.concepts(self.layout), band, ulcer, review)
+            return Prediction(p, review, account.columns, together(seen).concepts(self.layout), account.counted)
+
+        return Grounds(p / p.sum(), np.concatenate([used.pooled, used.findings]), ulcer, conclude).prediction()
 
     def _predict_from_tokens(
         self, fitted: FittedOnTokens, description: Description, classes: tuple[str, ...]
@@ -180,8 +183,18 @@ class DeepSemantic(Describer):
         if refusal := triage.refusal(facts, classes[p.argmax()] == "severe", self.thresholds):
             raise Rejected(refusal)
         unfamiliar = Reason.UNFAMILIAR if fitted.novelty.is_novel(vector[:WIDTH]) else None
-        review = plain_prediction(self, p, classes).review or triage.hiding(facts, self.thresholds) or unfamiliar
-        return Prediction(p, review)
+        caveat = triage.hiding(facts, self.thresholds) or unfamiliar
+
+        def conclude(p: np.ndarray) -> Prediction:
+            return Prediction(p, plain_prediction(self, p, classes).review or caveat)
+
+        return Grounds(p, vector, ulcer=False, conclude=conclude).prediction()
+
+    def finds_ulcers(self, fitted: Fitted) -> bool:
+        """Only if some patches were marked as ulcers, or drawn so."""
+        if isinstance(fitted, FittedOnTokens) or self.thresholds.ulcer >= 1:
+            return False
+        return fitted.concepts[min(self.scales)].has_examples_of(Concept.ULCER)
 
     def selected(self, fitted: Fitted) -> dict[str, list[str]]:
         if isinstance(fitted, FittedOnTokens):

@@ -57,6 +57,10 @@ class ConceptModel:
         cosines[:, STRICT_CLASSES] = np.mean([member.resemblance(directions) for member in members], axis=0)
         return ConceptMaps(softmax(odds + STRICTNESS * np.minimum(cosines - RESEMBLANCE, 0)), softmax(odds))
 
+    def has_examples_of(self, concept: Concept) -> bool:
+        """Of one that must resemble them. Most members must have had some, or they would be outvoted."""
+        return bool(np.mean([member.prototypes[concept].any() for member in self.members.values()]) > 0.5)
+
 
 def fit_concepts(x: np.ndarray, allowed: np.ndarray, folds: np.ndarray, keep: float, seed: int) -> ConceptModel:
     """`allowed` has the classes that each patch may be, and `keep` the share of tokens to select.

@@ -17,7 +17,7 @@ from cvi_batch.learning.novelty import Novelty, fit_novelty
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Kernel, Strategy, Svm
 from cvi_batch.methods import cvi
-from cvi_batch.methods.base import Method, OneOrMore, Prediction
+from cvi_batch.methods.base import Grounds, Method, OneOrMore, Prediction
 from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.semantic import patch_features
@@ -165,17 +165,31 @@ class Semantic(Method):
         vector = self.occurrence(description, maps)
         p = fitted.severity.probabilities(vector[None], len(classes))[0]
         unfamiliar = Reason.UNFAMILIAR if fitted.novelty.is_novel(average_patch(description)) else None
-        if not fitted.bands:
-            return Prediction(p, doubt(p, classes, self.thresholds) or unfamiliar)
+        bands = fitted.bands
+        if not bands:
+            return Grounds(
+                p, vector, False, lambda p: Prediction(p, doubt(p, classes, self.thresholds) or unfamiliar)
+            ).prediction()
 
-        band = cvi.likeliest_band(fitted.bands, vector, classes[p.argmax()])
+        def band_at(p: np.ndarray) -> Concept:
+            return cvi.likeliest_band(bands, vector, classes[p.argmax()])
+
         ulcer_patches = sum(int((shown[:, Concept.ULCER] > self.thresholds.ulcer).sum()) for shown in maps)
-        ulcer = band is Concept.ULCER or ulcer_patches >= self.thresholds.ulcer_patches * len(maps)
-        review = doubt(p, classes, self.thresholds, ulcer) or unfamiliar
+        ulcer = band_at(p) is Concept.ULCER or ulcer_patches >= self.thresholds.ulcer_patches * len(maps)
         concepts = np.zeros((*description.padding.shape, len(Concept)), np.float32)
         concepts[description.kept] = np.vstack(maps)
-        account = cvi.account(concepts, band, ulcer, review)
-        return Prediction(p, review, account.columns, concepts, account.counted)
+
+        def conclude(p: np.ndarray) -> Prediction:
+            review = doubt(p, classes, self.thresholds, ulcer) or unfamiliar
+            account = cvi.account(concepts, band_at(p), ulcer, review)
+            return Prediction(p, review, account.columns, concepts, account.counted)
+
+        return Grounds(p, vector, ulcer, conclude).prediction()
+
+    def finds_ulcers(self, fitted: FittedSemantic) -> bool:
+        """Only if some patches were marked as ulcers."""
+        finest = fitted.patch_models[min(self.scales)]
+        return isinstance(finest, FittedClassifier) and Concept.ULCER in finest.calibration.classes
 
     def selected(self, fitted: FittedSemantic) -> dict[str, list[str]]:
         if self.vocabulary:

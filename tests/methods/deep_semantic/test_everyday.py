@@ -44,7 +44,7 @@ def on_white(scene):
 )
 def test_an_unusable_photo_is_rejected_with_its_cause(deep, pixels, reason):
     with pytest.raises(Rejected) as caught:
-        deep.grade(photo(pixels()))
+        deep.assess(photo(pixels()))
     assert caught.value.reason == reason
 
 
@@ -58,14 +58,14 @@ def largest(change):
     [(lambda rng: tattoo(HEALTHY, (), rng), "tattoo"), (lambda rng: skin.dressing(HEALTHY, rng), "bandaged")],
 )
 def test_ink_and_dressings_go_to_review_and_are_no_ulcer(deep, change, reason):
-    _, prediction = deep.grade(photo(on_white(largest(change))))
+    _, prediction = deep.assess(photo(on_white(largest(change))))
     assert (prediction.review, prediction.findings["share_ulcer"]) == (reason, 0)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_wound_is_an_ulcer_and_is_what_the_overlay_shows(deep, seed):
     wounded = wounds(HEALTHY, np.random.default_rng(seed))
-    description, prediction = deep.grade(photo(wounded.pixels))
+    description, prediction = deep.assess(photo(wounded.pixels))
     boxes = description.boxes[0, prediction.counted[0] == Concept.ULCER] * np.tile(wounded.size, 2)
     x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).clip(0, np.array(wounded.size) - 1).astype(int).T
     near_wound = cv2.dilate(wounded.marks, np.ones((61, 61), np.uint8)) > 0

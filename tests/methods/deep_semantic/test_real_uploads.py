@@ -91,7 +91,7 @@ def cut_out(data, name):
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_worse_of_two_legs_decides(data, deep, order):
     pixels = np.hstack([cut_out(data, "1/0003"), cut_out(data, "5/0030")][::order])
-    assert deep.grade(Photo(pixels))[1].probabilities.argmax() == 2
+    assert deep.assess(Photo(pixels))[1].probabilities.argmax() == 2
 
 
 def test_a_blurred_photo_is_rejected(data, deep):

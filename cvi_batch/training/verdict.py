@@ -1,0 +1,117 @@
+"""Whether a lesson is worth keeping, from the base's and the taught model's answers on held-out patients."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvi_batch.evaluation.figures import plain
+from cvi_batch.evaluation.folds import Tested
+from cvi_batch.evaluation.intervals import Estimate, jackknife, of_difference
+from cvi_batch.evaluation.safety import Safety, share
+
+FEWEST_PATIENTS = 10
+FEWEST_RIGHT = 10  # photos that the base gets right. Only they can show that a lesson does harm
+FEWEST_OF_A_GRADE = 3  # patients
+# People mostly grade the model's mistakes, so a count of errors flatters any lesson. It must also gain among
+# uploads with so many right for each that is wrong.
+RIGHT_TO_WRONG = 4
+
+
+class Finding(StrEnum):
+    BETTER = "better"
+    PROBABLY_BETTER = "probably_better"
+    NO_GAIN = "no_gain"
+    TOO_LITTLE_DATA = "too_little_data"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    finding: Finding
+    words: str
+    figures: dict[str, Any]
+
+    @property
+    def is_gain(self) -> bool:
+        return self.finding in (Finding.BETTER, Finding.PROBABLY_BETTER)
+
+
+def common_grades(labels: np.ndarray, groups: np.ndarray) -> set[int]:
+    return {label for label in set(labels.tolist()) if len(set(groups[labels == label])) >= FEWEST_OF_A_GRADE}
+
+
+def too_little(labels: np.ndarray, groups: np.ndarray, base: Tested) -> Verdict | None:
+    """Each has a value for each photo that could be held out."""
+    patients, right = len(set(groups)), int((base.predicted == labels).sum())
+    if patients < FEWEST_PATIENTS:
+        lack = f"It takes {FEWEST_PATIENTS} patients whose photos are new to the base, and there are {patients}"
+    elif len(common_grades(labels, groups)) < 2:
+        lack = f"It takes two different grades, each from {FEWEST_OF_A_GRADE} patients or more"
+    elif right < FEWEST_RIGHT:
+        lack = f"It takes {FEWEST_RIGHT} photos that the base gets right, and there are {right}. Grade those too"
+    else:
+        return None
+    figures = {"images": len(labels), "groups": patients, "base": {"errors": len(labels) - right}}
+    return Verdict(Finding.TOO_LITTLE_DATA, f"TOO LITTLE DATA to tell a gain from a loss. {lack}.", figures)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    groups: np.ndarray
+    base: Tested
+    taught: Tested  # each photo by a lesson that had nothing of its patient
+
+    def verdict(self) -> Verdict:
+        base, taught = self._figures_of(self.base), self._figures_of(self.taught)
+        fixed, spoiled = self._is_right & ~self._was_right, self._was_right & ~self._is_right
+        figures = {"images": len(self.labels), "groups": len(set(self.groups)), "base": base, "taught": taught}
+        figures |= {"fixed": int(fixed.sum()), "spoiled": int(spoiled.sum()), "accuracy_gain": self._gain._asdict()}
+        counts = (
+            f"On {len(self.labels)} photos of held-out patients, the base made {base['errors']} errors and the taught "
+            f"model {taught['errors']}: it mended {fixed.sum()} and spoiled {spoiled.sum()}."
+        )
+        if "severe" in self.classes:
+            counts += f" False alarms went from {base['false_alarms']} to {taught['false_alarms']}."
+        if base["severe"]:
+            missed = f"{base['severe_missed']} to {taught['severe_missed']}"
+            counts += f" Of {base['severe']} severe legs, those graded lower went from {missed}."
+        if taught["errors"] >= base["errors"]:
+            finding, words = Finding.NO_GAIN, "NO GAIN."
+        elif RIGHT_TO_WRONG * share(spoiled, self._was_right) > share(fixed, ~self._was_right):
+            finding, words = Finding.NO_GAIN, "NO GAIN: it spoils too many of the grades that were right."
+        elif taught["severe_unnoticed"] > base["severe_unnoticed"]:
+            finding, words = Finding.NO_GAIN, "NO GAIN: more severe legs would be graded lower without review."
+        elif self._gain.interval and self._gain.interval[0] > 0:
+            finding, words = Finding.BETTER, "The taught model is better."
+        else:
+            finding, words = (
+                Finding.PROBABLY_BETTER,
+                "The taught model seems better. More photos would tell for sure.",
+            )
+        return Verdict(finding, f"{words} {counts}", plain(figures))
+
+    @cached_property
+    def _was_right(self) -> np.ndarray:
+        return self.base.predicted == self.labels
+
+    @cached_property
+    def _is_right(self) -> np.ndarray:
+        return self.taught.predicted == self.labels
+
+    @cached_property
+    def _gain(self) -> Estimate:
+        gains = self._is_right.astype(int) - self._was_right
+        resampled = np.array([gains[chosen].mean() for chosen in jackknife(self.groups)])
+        return of_difference(resampled, None, len(set(self.groups)))
+
+    def _figures_of(self, tested: Tested) -> dict[str, Any]:
+        right = tested.predicted == self.labels
+        safety = Safety.of(self.classes, self.labels, tested.predicted, tested.reasons)
+        counted = {"errors": ~right, "review": tested.reasons != ""}
+        counted |= {"severe": safety.severe, "severe_missed": safety.missed, "severe_unnoticed": safety.unnoticed}
+        counted |= {"false_alarms": safety.false_alarm}
+        return {"accuracy": right.mean()} | {name: int(some.sum()) for name, some in counted.items()}
