@@ -29,6 +29,12 @@ def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.maximum(lengths - 2 * first @ second.T, 0)
 
 
+def nearest_centres(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(row, centre): 1 for each row's nearest centre, and 0 for the others."""
+    nearest = squared_distances(x, centres).argmin(1)
+    return np.equal.outer(nearest, np.arange(len(centres))).astype(np.float32)
+
+
 def unit(x: np.ndarray) -> np.ndarray:
     """Each row scaled to length 1. A row of zeros stays so."""
     return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)

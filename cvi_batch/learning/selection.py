@@ -1,18 +1,20 @@
 """Feature selection by high-order dependency (RelaxMRMR) on fuzzy entropies, with forward search."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import xlogy
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.feature_selection import SelectorMixin
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import StratifiedGroupKFold, check_cv, cross_val_score
 from sklearn.svm import SVC
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cvi_batch.learning.splits import checked_groups
 from cvi_batch.learning.standardising import Standardiser
 
 
@@ -105,7 +107,7 @@ def forward_search(u: np.ndarray, y: np.ndarray, size: int, depth: int = 100) ->
 
 
 class HighOrderSelector(SelectorMixin, BaseEstimator):
-    """A scikit-learn selector that keeps the first features of `forward_search`.
+    """Keep the features that say most about the class and least about each other, as `forward_search` finds them.
 
     Parameters
     ----------
@@ -116,7 +118,15 @@ class HighOrderSelector(SelectorMixin, BaseEstimator):
     depth
         How many features are chosen one at a time. The rest are ranked at once.
     estimator, cv
-        What chooses among the sizes, a linear SVM by default, and how it is cross-validated.
+        What chooses among the sizes, a linear SVM by default, and how it is cross-validated. A number of folds
+        keeps together the `groups` that `fit` is given.
+
+    Attributes
+    ----------
+    order_, scores_
+        The features in the order chosen, and each one's score when it was.
+    size_
+        How many of them are kept.
 
     Examples
     --------
@@ -125,6 +135,8 @@ class HighOrderSelector(SelectorMixin, BaseEstimator):
     >>> HighOrderSelector(2).fit_transform(x, y).shape
     (150, 2)
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -141,19 +153,33 @@ class HighOrderSelector(SelectorMixin, BaseEstimator):
         self.estimator = estimator
         self.cv = cv
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names each row's patient. It matters only where there are several sizes."""
+        self._check_parameters()
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         sizes = np.unique(np.minimum(self.size, X.shape[1]))
-        if sizes[0] < 1 or self.fuzzifier <= 1:
-            raise ValueError("size must be at least 1, and fuzzifier above 1.")
         self.order_, self.scores_ = forward_search(memberships(X, y, self.fuzzifier), y, sizes[-1], self.depth)
-        self.size_ = int(sizes[0])
-        if len(sizes) > 1:
-            estimator = SVC(kernel="linear") if self.estimator is None else self.estimator
-            scores = [cross_val_score(estimator, X[:, self.order_[:k]], y, cv=self.cv).mean() for k in sizes]
-            self.size_ = int(sizes[np.argmax(scores)])
+        self.size_ = int(self._best_size(sizes, X, y, groups) if len(sizes) > 1 else sizes[0])
         return self
+
+    def _check_parameters(self) -> None:
+        check_scalar(np.size(self.size), "The number of sizes", Integral, min_val=1)
+        for size in np.ravel(self.size):
+            check_scalar(size, "size", Integral, min_val=1)
+        check_scalar(self.fuzzifier, "fuzzifier", Real, min_val=1, include_boundaries="neither")
+        check_scalar(self.depth, "depth", Integral, min_val=0)
+
+    def _best_size(self, sizes: np.ndarray, x: np.ndarray, y: np.ndarray, groups: Any) -> int:
+        estimator = SVC(kernel="linear") if self.estimator is None else self.estimator
+        groups = checked_groups(groups, y)
+        if groups is not None and isinstance(self.cv, Integral):
+            splitter = StratifiedGroupKFold(self.cv)
+        else:
+            splitter = check_cv(self.cv, y, classifier=is_classifier(estimator))
+        splits = list(splitter.split(x, y, groups))
+        scores = [cross_val_score(estimator, x[:, self.order_[:size]], y, cv=splits).mean() for size in sizes]
+        return sizes[np.argmax(scores)]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

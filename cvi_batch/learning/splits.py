@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 def link(*keys: Sequence[Hashable] | np.ndarray, pairs: Iterable[tuple[int, int]] = ()) -> np.ndarray:
@@ -19,6 +20,20 @@ def link(*keys: Sequence[Hashable] | np.ndarray, pairs: Iterable[tuple[int, int]
     count = len(keys[0])
     graph = coo_array((np.ones(len(edges)), np.transpose(edges)), (count, count))
     return connected_components(graph)[1]
+
+
+def checked_groups(groups: ArrayLike | None, y: np.ndarray) -> np.ndarray | None:
+    """The `groups` that a user gave an estimator, as an array with one for each row."""
+    import pandas as pd
+
+    if groups is None:
+        return None
+    if np.shape(groups) != y.shape:
+        raise ValueError(f"groups has the shape {np.shape(groups)}, but there are {len(y)} rows.")
+    groups = np.asarray(groups)
+    if pd.isna(groups).any():
+        raise ValueError("groups has missing values. Give each row with no patient a group of its own.")
+    return groups
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:

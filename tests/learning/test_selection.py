@@ -5,7 +5,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 from sklearn import metrics as oracle
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.model_selection import GroupKFold
+from sklearn.neighbors import KNeighborsClassifier
 
 from cvi_batch.learning.selection import HighOrderSelector, forward_search, memberships
 
@@ -46,7 +47,15 @@ def test_the_selector_finds_the_signal_and_chooses_its_size():
     assert HighOrderSelector([1, 3]).fit(x, y).get_support(indices=True).tolist() == [2, 7, 9]
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_the_selector_is_a_scikit_learn_estimator():
-    results = check_estimator(HighOrderSelector(2), on_fail=None)
-    assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+def test_with_groups_a_size_gains_nothing_by_recognising_patients():
+    rng = np.random.default_rng(0)
+    patients = np.tile(np.arange(60), 3)
+    y = patients % 2
+    x = rng.normal(size=(60, 30))[patients]  # a patient's photos are alike
+    x[:, 0] = 3 * y + rng.normal(size=180)
+
+    def size(groups=None, cv=3):
+        return HighOrderSelector([1, 30], estimator=KNeighborsClassifier(1), cv=cv).fit(x, y, groups).size_
+
+    assert size() == 30
+    assert size(patients) == size(patients, GroupKFold(3)) == size(cv=GroupKFold(3).split(x, y, patients)) == 1

@@ -22,42 +22,74 @@ class Cascade:
     weights: np.ndarray  # (feature, stage)
     bias: np.ndarray
 
-    def probabilities(self, row: np.ndarray) -> np.ndarray:
-        """The worst class takes its share first, and the next shares what is left."""
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """Of a row, or of each row. The worst class takes its share first, and the next shares what is left."""
         left = 1.0
         shares = []
-        for odds in reversed(row @ self.weights + self.bias):
+        for odds in reversed((x @ self.weights + self.bias).T):
             shares.append(left * (1 + np.tanh(odds / 2)) / 2)
             left -= shares[-1]
-        return np.array([left, *reversed(shares)])
+        return np.array([left, *reversed(shares)]).T
+
+
+def linear_svm(c: float) -> Any:
+    """A machine for `fit_cascade`. liblinear penalises the bias too, and the scaling makes that penalty slight."""
+    from sklearn.svm import LinearSVC
+
+    return LinearSVC(C=c, dual=False, intercept_scaling=10)
 
 
 def fit_cascade(
-    x: np.ndarray, y: np.ndarray, folds: np.ndarray, evidence: Sequence[np.ndarray], machine: Any
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    evidence: Sequence[np.ndarray],
+    machine: Any,
+    learn_directions: bool = False,
 ) -> Cascade:
-    """Stage k uses the columns `evidence[k]`, and a linear `machine` of scikit-learn's."""
+    """Stage k uses the columns `evidence[k]`, and a linear `machine` of scikit-learn's.
+
+    With `learn_directions`, a column that falls as `y` rises is counted downwards, in every stage alike.
+    """
     standardiser = Standardiser.of(x)
     z = standardiser(x)
     weights = np.zeros((x.shape[1], len(evidence)))
     bias = np.zeros(len(evidence))
     for stage, columns in enumerate(evidence):
-        rows = y <= stage + 1
-        is_worse = y[rows] > stage
-        weights[columns, stage], bias[stage] = _fit_stage(z[np.ix_(rows, columns)], is_worse, folds[rows], machine)
+        weights[columns, stage], bias[stage] = _fit_stage(
+            z.take(columns, 1), y, folds, stage, machine, learn_directions
+        )
     return Cascade(*standardiser.folded(weights, bias))
 
 
-def _fit_stage(x: np.ndarray, y: np.ndarray, folds: np.ndarray, machine: Any) -> tuple[np.ndarray, float]:
+def _fit_stage(
+    x: np.ndarray, y: np.ndarray, folds: np.ndarray, stage: int, machine: Any, learn_directions: bool
+) -> tuple[np.ndarray, float]:
     """The weights and bias of the log odds, calibrated on out-of-fold decisions."""
-    if y.all() or not y.any():
-        return np.zeros(x.shape[1]), CERTAIN if y.any() else -CERTAIN
+    in_stage, is_worse = y <= stage + 1, y == stage + 1
+    if is_worse[in_stage].all() or not is_worse.any():
+        return np.zeros(x.shape[1]), CERTAIN if is_worse.any() else -CERTAIN
+
+    def fit_on(rows: np.ndarray) -> tuple[np.ndarray, float]:
+        # Directions that had seen the held-out rows would make the stage far too sure.
+        signs = _directions(x[rows], y[rows]) if learn_directions else 1
+        weights, bias = _fit_rising(signs * x[rows & in_stage], is_worse[rows & in_stage], machine)
+        return signs * weights, bias
+
     held_out = np.zeros(len(y))
-    if len(set(folds)) > 1:
-        for fold in np.unique(folds):
-            weights, bias = _fit_rising(x[folds != fold], y[folds != fold], machine)
-            held_out[folds == fold] = x[folds == fold] @ weights + bias
-    weights, bias = _fit_rising(x, y, machine)
-    return platt_scaled(weights, bias, held_out, y)
+    if len(set(folds[in_stage])) > 1:
+        for fold in np.unique(folds[in_stage]):
+            weights, bias = fit_on(folds != fold)
+            tested = in_stage & (folds == fold)
+            held_out[tested] = x[tested] @ weights + bias
+    weights, bias = fit_on(np.ones(len(y), bool))
+    return platt_scaled(weights, bias, held_out[in_stage], is_worse[in_stage])
+
+
+def _directions(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each column, -1 if it falls as `y` rises, and otherwise 1."""
+    covariances = (y - y.mean()) @ x
+    return np.where(covariances < 0, -1, 1)
 
 
 def _fit_rising(x: np.ndarray, y: np.ndarray, machine: Any) -> tuple[np.ndarray, float]:

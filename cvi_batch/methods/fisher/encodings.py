@@ -1,16 +1,17 @@
 """A set of local descriptors -> one vector: Fisher vector, VLAD or bag of words, for each region of a pyramid."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from cvi_batch.learning.projection import squared_distances, unit
+from cvi_batch.learning.projection import Projection, fit_pca, nearest_centres, unit
 from cvi_batch.learning.softmax import softmax
 
 Encoding = Literal["fisher", "vlad", "words"]
+SAMPLE = 20_000  # PCA and the codebook are fitted on at most so many descriptors
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,28 @@ class Words:
 
     def shares(self, x: np.ndarray) -> np.ndarray:
         """(descriptor, word): 1 for its nearest."""
-        return np.eye(len(self.means), dtype=np.float32)[squared_distances(x, self.means).argmin(1)]
+        return nearest_centres(x, self.means)
 
 
 Codebook = Gaussians | Words
+
+
+def some_descriptors(
+    read: Callable[[np.ndarray], Iterable[np.ndarray]], photos: int, most_photos: int, seed: int
+) -> np.ndarray:
+    """Equally many from each of some photos. `read` takes their ascending numbers, and gives each one's descriptors."""
+    rng = np.random.default_rng(seed)
+    chosen = np.sort(rng.permutation(photos)[:most_photos])
+    drawn = [x[rng.permutation(len(x))[: SAMPLE // len(chosen)]] for x in read(chosen)]
+    return np.concatenate(drawn, dtype=np.float32)
+
+
+def fit_whitened_codebook(
+    x: np.ndarray, components: int, size: int, encoding: Encoding, seed: int
+) -> tuple[Projection, Codebook]:
+    """The whitening, and a codebook of whitened descriptors. Diagonal Gaussians suit only uncorrelated features."""
+    pca = fit_pca(x, components, whiten=True)
+    return pca, fit_codebook(pca(x), size, encoding, seed)
 
 
 def fit_codebook(x: np.ndarray, size: int, encoding: Encoding, seed: int) -> Codebook:
@@ -55,7 +74,8 @@ def fit_codebook(x: np.ndarray, size: int, encoding: Encoding, seed: int) -> Cod
             return Words(means)
         start = {"means_init": means, "weights_init": np.full(size, 1 / size), "precisions_init": np.ones_like(means)}
         mixture = GaussianMixture(size, covariance_type="diag", reg_covar=1e-2, max_iter=15, random_state=seed, **start)
-        mixture.fit(x)
+        # With a whole start given, `init_params` goes unused. But its default is refused under `array_api_dispatch`.
+        mixture.set_params(init_params="random").fit(x)
     return Gaussians(*(array.astype(np.float32) for array in (mixture.means_, mixture.covariances_, mixture.weights_)))
 
 

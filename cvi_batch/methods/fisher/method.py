@@ -12,20 +12,19 @@ from cvi_batch.clinical import Reason
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.imaging.photo import Photo, resize, size_of
 from cvi_batch.learning.classifier import Classifier, FittedClassifier
-from cvi_batch.learning.projection import Projection, fit_pca
+from cvi_batch.learning.projection import Projection
 from cvi_batch.learning.splits import assign_folds
 from cvi_batch.learning.svm import Svm
 from cvi_batch.methods.base import Method, OneOrMore, Prediction, plain_prediction
 from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.fisher.descriptors import DESCRIPTORS
 from cvi_batch.methods.fisher.detectors import Detector, detect
-from cvi_batch.methods.fisher.encodings import Codebook, Encoding, encode, fit_codebook
+from cvi_batch.methods.fisher.encodings import Codebook, Encoding, encode, fit_whitened_codebook, some_descriptors
 from cvi_batch.methods.fisher.points import dense_points, snapped_points
 from cvi_batch.methods.samples import Samples
 
 PATCH_PER_SIGMA = 10
-# PCA and the codebook are fitted on so many descriptors, from at most so many photos.
-SAMPLE, MOST_PHOTOS = 20_000, 500
+MOST_PHOTOS = 500  # that are read to fit PCA and the codebook
 
 
 @dataclass(frozen=True)
@@ -113,8 +112,7 @@ class Fisher(Method):
         x = _some_descriptors(samples, seed)
         if len(x) < 2:
             raise InputError("The photos have too few patches at these scales.")
-        pca = fit_pca(x, self.components, whiten=True)
-        codebook = fit_codebook(pca(x), self.vocabulary, self.encoding, seed)
+        pca, codebook = fit_whitened_codebook(x, self.components, self.vocabulary, self.encoding, seed)
         vectors = np.array([self.vector(pca, codebook, description) for description in samples.descriptions()])
         svm = Svm("linear", "one-vs-all", self.c)
         classifier = Classifier(svm, standardise=False, tied=True, balanced=self.balanced)
@@ -138,10 +136,7 @@ def _by_scale(description: Description) -> Iterator[tuple[np.ndarray, np.ndarray
 
 
 def _some_descriptors(samples: Samples, seed: int) -> np.ndarray:
-    rng = np.random.default_rng(seed)
-    photos = samples[np.sort(rng.permutation(len(samples))[:MOST_PHOTOS])]
-    drawn = []
-    for description in photos.descriptions():
-        of_all_scales = description.features.reshape(description.kept.size, -1)
-        drawn.append(of_all_scales[rng.permutation(np.flatnonzero(description.kept))[: SAMPLE // len(photos)]])
-    return np.concatenate(drawn, dtype=np.float32)
+    def read(photos: np.ndarray) -> Iterator[np.ndarray]:
+        return (description.features[description.kept] for description in samples[photos].descriptions())
+
+    return some_descriptors(read, len(samples), MOST_PHOTOS, seed)

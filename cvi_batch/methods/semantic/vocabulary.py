@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvi_batch.learning.fitted import Inline
-from cvi_batch.learning.projection import squared_distances
+from cvi_batch.learning.projection import nearest_centres
 from cvi_batch.learning.standardising import Standardiser
 
 DEFAULT_WORDS = 100
@@ -18,8 +18,7 @@ class Vocabulary:
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """(patch, word): 1 for each patch's nearest word, and 0 for the others."""
-        nearest = squared_distances(self.standardiser(x), self.words).argmin(1)
-        return np.equal.outer(nearest, np.arange(len(self.words))).astype(np.float32)
+        return nearest_centres(self.standardiser(x), self.words)
 
 
 def fit_vocabulary(x: np.ndarray, size: int, seed: int) -> Vocabulary:
