@@ -67,5 +67,5 @@ def _as_folds(splits: list[tuple[np.ndarray, np.ndarray]], rows: int) -> np.ndar
         times_tested[test] += 1
     trains_on_the_rest = all(len(train) + len(test) == rows for train, test in splits)
     if (times_tested != 1).any() or not trains_on_the_rest:
-        raise ValueError("cv must test each row once and train on all the others, as GroupKFold does.")
+        raise ValueError("cv must test each row once and train on all the others, as StratifiedGroupKFold does.")
     return folds

@@ -20,9 +20,8 @@ class DescriptorSets:
     @classmethod
     def checked(cls, encoder: Any, X: Any, reset: bool) -> Self:
         """`reset` notes X's features on the encoder. Otherwise they must be those that it has noted."""
-        shape = getattr(X, "shape", ())
-        if len(shape) > 2:
-            sets = cls(X, shape[-1], X.dtype)
+        if getattr(X, "ndim", 0) > 2:
+            sets = cls(X, X.shape[-1], X.dtype)
         elif _is_list_of_sets(X):
             photos = [np.asarray(photo) for photo in X]
             sets = cls(photos, photos[0].shape[-1], photos[0].dtype)
@@ -64,4 +63,4 @@ class DescriptorSets:
 def _is_list_of_sets(X: Any) -> bool:
     """A column of arrays, as pandas holds them, is such a list too."""
     is_list = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
-    return is_list and np.ndim(next(iter(X), None)) >= 2
+    return is_list and np.ndim(next(iter(X), [])) >= 2

@@ -23,7 +23,9 @@ OUTPUT_CHECKS = [
     estimator_checks.check_global_output_transform_pandas,
 ]
 
-pytestmark = pytest.mark.filterwarnings("ignore:Each of the classes", "ignore:X (has|does not have valid) feature names")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Each of the classes", "ignore:X (has|does not have valid) feature names"
+)
 
 
 @parametrize_with_checks(TRANSFORMERS + CLASSIFIERS)
