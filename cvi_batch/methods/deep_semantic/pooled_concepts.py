@@ -7,7 +7,7 @@ away, and a healthy leg beside a diseased one takes nothing from it.
 import numpy as np
 
 from cvi_batch.clinical import Concept
-from cvi_batch.methods.deep_semantic.ordinal import Cascade, fit_cascade
+from cvi_batch.methods.deep_semantic.ordinal import Cascade, fit_cascade, linear_svm
 
 TOPS = (3, 12, 40)
 POOLS = (*(f"top{k}" for k in TOPS), *(f"top{k}_odds" for k in TOPS), "extent")
@@ -58,7 +58,6 @@ def _soft_step(values: np.ndarray) -> np.ndarray:
 def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c: float, svm: bool) -> Cascade:
     """`y` counts from mild. `x` may hold the evidence of several scales, side by side."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.svm import LinearSVC
 
     from cvi_batch.learning.selection import HighOrderSelector
 
@@ -72,5 +71,5 @@ def fit_severity(x: np.ndarray, y: np.ndarray, folds: np.ndarray, keep: float, c
             selector = HighOrderSelector(round(keep * len(columns)))
             columns = columns[selector.fit(x[np.ix_(np.flatnonzero(rows), columns)], y[rows] > stage).get_support()]
         evidence.append(columns)
-    machine = LinearSVC(C=c, dual=False, intercept_scaling=10) if svm else LogisticRegression(alpha=0.1 / c)
+    machine = linear_svm(c) if svm else LogisticRegression(alpha=0.1 / c)
     return fit_cascade(x, y, folds, evidence, machine)
