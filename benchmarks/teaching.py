@@ -1,0 +1,103 @@
+"""What `train --base cvi-deep` gains on the web photos, what it keeps of the rest, and how long it takes.
+
+The web photos guided the design, so these are development estimates. Their labels had no clinical review, and their
+patients and the open ulcers are model-labelled.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+import cvi_batch
+from benchmarks.measure import CLI, measure
+from benchmarks.photos import encode, phone_photos
+from cvi_batch.errors import Rejected
+from cvi_batch.storage.store import Store
+from tests.oracles.teaching import at_random, open_ulcers, split_by_patient, web_photos
+
+BASE = "cvi-deep"
+SEEDS = range(8101, 8106)  # tuning used others
+
+
+def extracted(source, name, work):
+    if isinstance(source, pd.DataFrame):
+        source.to_csv(work / f"{name}.csv", index=False)
+        source = work / f"{name}.csv"
+    cvi_batch.extract(source, work / f"{name}.zarr", base=BASE)
+    return work / f"{name}.zarr"
+
+
+def graded(model, path):
+    """The row that `score` gives each photo of a store, beside its `truth`."""
+    store = Store(str(path))
+    photos = store.photos.isel(image=store.photos.status.values == "described")
+    places = (store.photos.status.values == "described").nonzero()[0]
+    rows = []
+    for description, _ in store.read(places, model.method.layout):
+        try:
+            rows.append(model.row_of(model.predict(description)))
+        except Rejected as rejection:
+            rows.append(model.row_of_fault(rejection.reason, rejection.message))
+    return pd.DataFrame(rows, index=photos.image.values).assign(truth=photos.label.values)
+
+
+def kept(model, stores):
+    ulcers, paper, shoes = (graded(model, stores[name]) for name in ("ulcers", "paper", "shoes"))
+    severe = paper[paper.truth == "severe"]
+    return (
+        f"ulcers with their urgency {(ulcers.urgency == 'ulcer').sum()} of {len(ulcers)}; "
+        f"the paper's severe legs {(severe.label == 'severe').sum()} of {len(severe)}, "
+        f"and all its legs right {(paper.label == paper.truth).sum()} of {len(paper)}; "
+        f"healthy legs in shoes graded mild {(shoes.label == 'mild').sum()} of {len(shoes)}"
+    )
+
+
+def accuracy(data, work):
+    web, ulcers = web_photos(data), open_ulcers(data)
+    sources = {"web": web, "ulcers": ulcers, "paper": data / "cvi", "shoes": data / "everyday_scenes/healthy_in_shoes"}
+    stores = {name: extracted(source, name, work) for name, source in sources.items()}
+    base = cvi_batch.load_model(BASE)
+    before = graded(base, stores["web"])
+    print(f"The base: {kept(base, stores)}", flush=True)
+
+    def teach(rows, name):
+        model = cvi_batch.train(extracted(rows, name, work), work / f"{name}.model", base=BASE)
+        print(f"{name}, {len(rows)} photos, {model.figures['finding']}: {kept(model, stores)}", flush=True)
+        return model
+
+    for seed in SEEDS:
+        lessons, others = split_by_patient(web, 70, seed)
+        after = graded(teach(lessons, f"Seed {seed}"), stores["web"])
+        for name, rows in (("base", before.loc[others.path]), ("taught", after.loc[others.path])):
+            errors, alarms = (rows.label != rows.truth).sum(), rows.urgency.isin(["ulcer", "severe"]).sum()
+            review = (rows.status == "review").sum()
+            print(f"  On the other {len(rows)}, {name}: errors {errors}; alarms {alarms}; review {review}", flush=True)
+    mistakes = web[web.path.isin(before.index[before.label != before.truth])]
+    teach(mistakes.sample(15, random_state=SEEDS[0]), "Corrections")
+    teach(at_random(web, 60, SEEDS[0]), "Random labels")
+    lessons, _ = split_by_patient(web, 70, SEEDS[0])
+    teach(pd.concat([lessons, ulcers.assign(label="mild")]), "Every ulcer called mild")
+    teach(pd.concat([lessons, *[ulcers.sample(6, random_state=0), mistakes]]).drop_duplicates("path"), "With severe legs")
+
+
+def speed(data, work):
+    """12 MP photos. Their labels are arbitrary, which changes no time."""
+    for number, pixels in enumerate(phone_photos(200, SEEDS[0])):
+        path = work / "photos" / ("mild", "moderate", "severe")[number % 3] / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode(pixels, quality=92))
+    for name, options in (("with --base", ("--base", BASE)), ("by default", ())):
+        store = work / f"{name}.zarr"
+        print(f"extract {name}:", measure(*CLI, "extract", work / "photos", "--store", store, *options), flush=True)
+        print("train:", measure(*CLI, "train", store, "--base", BASE, "--out", work / "model"), flush=True)
+    print("evaluate:", measure(*CLI, "evaluate", work / "photos", "--model", BASE, "--out", work / "evaluation"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("accuracy", "speed"))
+    with tempfile.TemporaryDirectory() as folder:
+        globals()[parser.parse_args().what](Path(os.environ["CVI_BATCH_DATA"]), Path(folder))
