@@ -1,9 +1,12 @@
 """What counted towards a grade, drawn over the photo."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
-from cvi_batch.clinical import CONCEPTS
+from cvi_batch.clinical import CONCEPTS, Concept
 from cvi_batch.imaging.photo import in_pixels, size_of
 
 # From Okabe and Ito's palette, which people with any common colour blindness can tell apart. They differ in
@@ -16,25 +19,36 @@ WORDS = {
     "pigmentation": "pigmentation or oedema",
     "ulcer": "ulcer, open or healed",
 }
+DEEP_BAY = 2  # its shore is over so many times as long as its mouth. That of a corner or a staircase is at most 1.4
 
 
-def overlay(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """Each finding in its true colours, inside an outline. The rest of the photo is grey.
+def overlay(
+    pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray, in_colour: np.ndarray | None = None
+) -> np.ndarray:
+    """Each finding in its true colours, inside an outline. The rest is grey, but for the mask `in_colour`.
 
     `counted` has the concept of each box. No line crosses an ulcer, so the wound can still be judged.
     """
     painted = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    if in_colour is not None:
+        painted[in_colour] = pixels[in_colour]
     pen = 1 + max(pixels.shape) // 400
     for name, colour in COLOURS.items():  # the worse finding lies on top
-        chosen = counted == CONCEPTS.index(name)
-        if not chosen.any():
+        concept = Concept[name.upper()]
+        if concept not in counted:
             continue
-        inside = _region(pixels, boxes[chosen])
-        line = _grown(inside, 2 * pen if name == "ulcer" else pen)
+        inside = outlined(pixels, boxes, counted, concept)
+        line = _grown(inside, 2 * pen if concept is Concept.ULCER else pen)
         painted[_grown(line, 1)] = 0  # a dark edge, for pale skin
         painted[line] = list(bytes.fromhex(colour[1:]))
         painted[inside] = pixels[inside]
     return painted
+
+
+def outlined(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray, concept: Concept) -> np.ndarray:
+    """The mask of what lies inside a finding's outlines: its boxes, and whatever they surround."""
+    region = _region(pixels, boxes[counted == concept])
+    return _without_holes(_without_bays(region) if concept is Concept.ULCER else region)
 
 
 def packed_findings(boxes: np.ndarray, counted: np.ndarray) -> bytes:
@@ -60,6 +74,28 @@ def _region(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         cv2.rectangle(inside, (left, top), (right, bottom), 1, cv2.FILLED)
     gap = 3 + 2 * (max(pixels.shape) // 200)
     return cv2.morphologyEx(inside, cv2.MORPH_CLOSE, np.ones((gap, gap), np.uint8)).view(bool)
+
+
+def _without_holes(region: np.ndarray) -> np.ndarray:
+    return cv2.drawContours(np.zeros(region.shape, np.uint8), _outlines(region), -1, 1, cv2.FILLED).view(bool)
+
+
+def _without_bays(region: np.ndarray) -> np.ndarray:
+    """Slough and dead tissue look like no skin, so often only a wound's rim counts, and not all the way round."""
+    filled = region.astype(np.uint8)
+    for outline in _outlines(region):
+        corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
+        twice_round = np.concatenate([outline, outline])
+        for start, end in pairwise([*corners, corners[0] + len(outline)]):
+            shore = twice_round[start : end + 1]
+            if cv2.arcLength(shore, closed=False) > DEEP_BAY * np.linalg.norm(shore[-1] - shore[0]):
+                cv2.fillPoly(filled, [shore], 1)
+    return filled.view(bool)
+
+
+def _outlines(region: np.ndarray) -> Sequence[np.ndarray]:
+    """The outer edge of each of its pieces."""
+    return cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
 
 
 def _grown(mask: np.ndarray, by: int) -> np.ndarray:
