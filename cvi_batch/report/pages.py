@@ -8,7 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cvi_batch.clinical import Reason
 from cvi_batch.dates import day_in_words, time_in_words
+from cvi_batch.imaging.thumbnail import SIDE
 from cvi_batch.report.overlay import COLOURS, WORDS
+from cvi_batch.report.words import share_in_figures
 
 
 def _probabilities(row: Mapping[str, Any]) -> list[tuple[str, float]]:
@@ -26,10 +28,11 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"COLOURS": COLOURS, "WORDS": WORDS}
+    templates.globals |= {"COLOURS": COLOURS, "WORDS": WORDS, "THUMBNAIL": SIDE}
     templates.filters |= {
         "figure": lambda value, digits=3: "n/a" if value is None else f"{value:.{digits}f}",
         "percent": "{:.0%}".format,
+        "share": share_in_figures,
         "count": "{:,}".format,
         "probabilities": _probabilities,
         "day": day_in_words,
