@@ -1,18 +1,23 @@
 """One photo -> the nearest labelled cases in a store."""
 
+from collections import Counter
 from dataclasses import replace
-from typing import Any
+from itertools import batched, compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvi_batch.cluster.bags import Element
 from cvi_batch.errors import InputError
-from cvi_batch.imaging.thumbnail import thumbnail
+from cvi_batch.imaging.copies import near_copies, sketch
+from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
 from cvi_batch.learning.projection import unit
+from cvi_batch.learning.splits import link
 from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.abilities import embed
 from cvi_batch.methods.base import Method
 from cvi_batch.redaction import logger
+from cvi_batch.report.full_size import for_page, full_size
 from cvi_batch.report.pages import render
 from cvi_batch.sources.items import Item
 from cvi_batch.sources.listing import one_photo
@@ -23,8 +28,15 @@ from cvi_batch.storage.samples import is_described
 from cvi_batch.storage.store import Store
 
 LEAST_SPREAD = 1e-4  # of a feature. Without a floor, a histogram's nearly empty bins would outweigh the rest
+AT_A_TIME = 2000  # thumbnails, that are searched for copies
 
 log = logger(__name__)
+
+
+class Query(NamedTuple):
+    vector: np.ndarray
+    thumbnail: str  # as a store would have it
+    picture: str  # at full size
 
 
 @files.storage_errors()
@@ -37,6 +49,8 @@ def similar(
     backbone: files.PathLike | None = None,
 ) -> list[dict[str, Any]]:
     """Write a contact sheet of the labelled photos in a store that are most like this one.
+
+    The photo itself is left out, and so is any copy of it.
 
     Parameters
     ----------
@@ -53,7 +67,8 @@ def similar(
 
     Returns
     -------
-    Each case's `image`, `label` and `similarity`, nearest first.
+    Each case's `image`, `label` and `similarity`, nearest first. `same_patient` is true where the store has this photo
+    too, and gives both to one patient.
 
     Examples
     --------
@@ -67,32 +82,68 @@ def similar(
     page = files.page_url(out, "similar.html")
     method = running_on(opened.with_encoder(opened.method), backbone)
     data = opened.dataset
-    rows = np.flatnonzero(is_described(opened) & (data.label.values != "") & (data.parent.values == ""))
-    if not len(rows) or count < 1:
+    is_case = is_described(opened) & (data.label.values != "") & (data.parent.values == "")
+    if not is_case.any() or count < 1:
         raise InputError(f"{files.shown(opened.url)} has no labelled photos, or none was asked for.")
 
-    query, picture = _embedded(item, method)
+    query = _query(item, method)
+    copies = _copies(query, opened)
+    is_case[copies] = False
+    rows = np.flatnonzero(is_case)
+    if not len(rows):
+        raise InputError(f"{files.shown(opened.url)} has no labelled photos but this one.")
+
     stored = np.array([embed(method, sample.description) for sample in opened.read(rows, method.layout)])
-    cosines = _cosines(query, stored)
+    cosines = _cosines(query.vector, stored)
     nearest = np.argsort(-cosines, kind="stable")[:count]
+    patients = {opened.patients[row // opened.rows_per_photo] for row in copies} - {None}
     cases = [
-        {"image": data.image.values[row], "label": data.label.values[row], "similarity": float(cosine)}
+        {
+            "image": data.image.values[row],
+            "label": data.label.values[row],
+            "similarity": float(cosine),
+            "same_patient": opened.patients[row // opened.rows_per_photo] in patients,
+        }
         for row, cosine in zip(rows[nearest], cosines[nearest], strict=True)
     ]
-    shown = [case | {"thumbnail": opened.thumbnail(row)} for case, row in zip(cases, rows[nearest], strict=True)]
-    files.write(page, render("similar", image=item.image, method=method.name, query=picture, cases=shown))
+    text = render(
+        "similar",
+        image=item.image,
+        method=method.name,
+        query=query.picture,
+        cases=[case | {"thumbnail": opened.thumbnail(row)} for case, row in zip(cases, rows[nearest], strict=True)],
+        labels=Counter(case["label"] for case in cases).most_common(),
+        copies=list(zip(data.image.values[copies], data.label.values[copies], strict=True)),
+        knows_patient=bool(patients),
+    )
+    files.write(page, text)
+    if len(copies):
+        log.info("The store has this photo, as %a. It was left out.", data.image.values[copies][:3].tolist())
     log.info("The nearest is %a, labelled %s. See %s.", cases[0]["image"], cases[0]["label"], files.shown(page))
     return cases
 
 
-def _embedded(item: Item, method: Method) -> tuple[np.ndarray, str]:
-    """The photo's vector, and its thumbnail."""
-    upload = decode(read(Element(item, Reading(method=method))))
-    if upload.photo:
+def _query(item: Item, method: Method) -> Query:
+    upload = read(Element(item, Reading(method=method)))
+    data = upload.data  # which `decode` lets go of
+    if photo := decode(upload).photo:
         with upload.working():
-            return embed(method, method.describe(upload.photo)), thumbnail(upload.photo.pixels)
+            vector = embed(method, method.describe(photo))
+            return Query(vector, thumbnail(photo.pixels), for_page(full_size(data, photo)))
     assert upload.fault
     raise InputError(f"{item.image}: {upload.fault.message}")
+
+
+def _copies(query: Query, store: Store) -> np.ndarray:
+    """The rows that are this photo, labelled or not: under any name, saved again, resized, mirrored or turned."""
+    is_copy: list[bool] = []
+    for some in batched(store.thumbnails(), AT_A_TIME, strict=False):
+        # Identical pictures count once, or many of them would crowd out the photo's other copies.
+        pictures = list(dict.fromkeys([query.thumbnail, *filter(None, some)]))
+        groups = link(pictures, pairs=near_copies([sketch(from_thumbnail(text)) for text in pictures]))
+        alike = set(compress(pictures, groups == groups[0]))
+        is_copy += (text in alike for text in some)
+    return np.flatnonzero(is_copy) * store.rows_per_photo
 
 
 def _cosines(query: np.ndarray, stored: np.ndarray) -> np.ndarray:
