@@ -1,111 +1,129 @@
-"""Which photos two models grade differently, downgrades first."""
+"""Which photos two models grade differently, with what was lost first."""
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cvi_batch.clinical import SEVERITIES
-from cvi_batch.errors import InputError
+from cvi_batch.evaluation.moves import ALARM, HEADINGS, TIERS, Change, Heading, Move, Verdict, heading_of, turnover
+from cvi_batch.evaluation.pairs import Side, paired, sides_of
 from cvi_batch.redaction import logger
 from cvi_batch.report.pages import render
 from cvi_batch.storage import files
-from cvi_batch.storage.parquet import read_tables
-from cvi_batch.storage.results import Results, Row
+from cvi_batch.storage.parquet import GROUP_ROWS
+from cvi_batch.storage.results import TEXT, Row
 from cvi_batch.storage.spreadsheet import write_csv
 
-CHANGES = ("downgraded", "no longer graded", "upgraded", "newly graded", "relabelled")
-COLUMNS = ["source", "image", "sha256", "status", "label", "model_id"]
-CSV_COLUMNS = ("source", "image", "change", "label_before", "label_after", "status_before", "status_after")
-MOST_SHOWN = 2000
-NO_SEVERITY = -1
+ALWAYS_COUNTED = (Change.DOWNGRADED, Change.NO_LONGER_GRADED, Change.UPGRADED, Change.NEWLY_GRADED)
+IN_PAIRS = ("label", "status", "urgency", "reason")  # changes.csv has each from before and from after
+MOST_LOST, MOST_OTHERS = 100, 30  # photos in one list of the page. Each takes about 10 kB
+
+type Places = dict[Move, list[int]]  # of the paired rows
 
 log = logger(__name__)
 
 
+class Entry(NamedTuple):
+    before: Row
+    after: Row
+    thumbnail: str | None
+
+
+class Listing(NamedTuple):
+    heading: Heading
+    total: int
+    entries: list[Entry]  # the first of them
+
+
 def changed_grades(folders: Sequence[str], out: str) -> dict[str, Any]:
     """Between two folders of scores, or between the last two models in the history of one."""
-    if len(folders) > 2:
-        raise InputError("Compare two folders of scores, or the last two models within one.")
-    if len(folders) == 2:
-        before, after = (pa.concat_tables(Results(folder).current(COLUMNS)) for folder in folders)
-    else:
-        before, after = _last_two_models(Results(folders[0]))
-    both = _same_photos(before, after)
-    differing = both.filter(pc.not_equal(both["label_before"].fill_null(""), both["label_after"].fill_null("")))
-    rows = [{"source": row.get("source_after"), **row, "change": _change(row)} for row in differing.to_pylist()]
-    rows.sort(key=_worst_first)
-    counts = Counter(row["change"] for row in rows)
+    all_before, all_after = sides_of(folders)
+    before, after = paired(all_before, all_after)
+    places: Places = {}
+    for place, move in enumerate(map(Move, _verdicts(before), _verdicts(after), strict=True)):
+        places.setdefault(move, []).append(place)
+    moves = Counter({move: len(own) for move, own in places.items()})
+    changed = {move: own for move, own in places.items() if move.change}
+
+    turnovers = {tier.name: turnover(tier, moves) for tier in TIERS}
+    counts = {change: sum(moves[move] for move in changed if move.change == change) for change in Change}
+    models_before, models_after = all_before.models(), all_after.models()
     comparison = {
         "format_version": 1,
-        "before": "model " + ", ".join(pc.unique(before["model_id"]).to_pylist()),
-        "after": "model " + ", ".join(pc.unique(after["model_id"]).to_pylist()),
-        "photos": len(both),
-        "only_before": len(before) - len(both),
-        "only_after": len(after) - len(both),
-        "changes": {name: counts[name] for name in CHANGES if counts[name] or name != "relabelled"},
+        "before": "model " + ", ".join(models_before),
+        "after": "model " + ", ".join(models_after),
+        "models_before": models_before,
+        "models_after": models_after,
+        "photos": moves.total(),
+        "only_before": len(all_before.rows) - moves.total(),
+        "only_after": len(all_after.rows) - moves.total(),
+        "changes": {change.value: count for change, count in counts.items() if count or change in ALWAYS_COUNTED},
+        "tiers": {name: one.figures for name, one in turnovers.items()},
     }
-    schema = pa.schema(dict.fromkeys(CSV_COLUMNS, pa.string()))
-    write_csv(f"{out}/changes.csv", schema, [pa.Table.from_pylist(rows, schema)])
-    files.write(f"{out}/report.html", render("compare_scores", comparison=comparison, rows=rows[:MOST_SHOWN]))
+    page = render(
+        "compare_scores",
+        comparison=comparison,
+        turnovers=turnovers,
+        now_mild=sum(n for (old, new), n in moves.items() if (old.label, new.label) == ("moderate", "mild")),
+        has_several_sources=after.has_several_sources,
+        listings=_listings(changed, before, after),
+        alarms_not_compared=sum(map(ALARM.has, _verdicts(all_before))) - turnovers[ALARM.name].before,
+    )
+    table = _table(changed, before, after)
+    write_csv(f"{out}/changes.csv", table.schema, [table])
+    files.write(f"{out}/report.html", page)
     files.write(f"{out}/comparison.json", json.dumps(comparison, indent=2))
-    log.info("Of %d photos, %d changed grade and %d were downgraded.", len(both), len(rows), counts["downgraded"])
+    for one in turnovers.values():
+        if one.lost and one.tier is not ALARM:
+            log.info("No longer %s: %d of %d %s.", one.tier.state, one.lost.total(), one.before, one.tier.photos)
+    log.info("Of %d photos, %d changed. See %s/report.html.", moves.total(), len(table), files.shown(out))
     return comparison
 
 
-def _same_photos(before: pa.Table, after: pa.Table) -> pa.Table:
-    """By name and bytes. One archive that was scored from two places is still the same photos."""
-    has_several_sources = any(len(pc.unique(side["source"])) > 1 for side in (before, after))
-    keys = ["image", "sha256", "source"] if has_several_sources else ["image", "sha256"]
-    before, after = _joinable(before), _joinable(after)
-    return before.join(after, keys, join_type="inner", left_suffix="_before", right_suffix="_after")
+def _verdicts(side: Side) -> Iterator[Verdict]:
+    for some in side.rows.select(Verdict._fields).to_batches(GROUP_ROWS):
+        yield from map(Verdict, *some.to_pydict().values(), strict=True)
 
 
-def _joinable(rows: pa.Table) -> pa.Table:
-    """A file that was never read has no hash, and a join would match it with nothing."""
-    return rows.set_column(COLUMNS.index("sha256"), "sha256", rows["sha256"].fill_null(""))
+def _table(changed: Places, before: Side, after: Side) -> pa.Table:
+    """By the kind of change, then the largest, then the most severe, then the name."""
+    rows: list[tuple[tuple[int, int, int], int, Change]] = []
+    for kind, change in enumerate(Change):
+        for move in (move for move in changed if move.change == change):
+            worst = max((SEVERITIES.index(one.label) for one in move if one.label in SEVERITIES), default=-1)
+            rank = kind, -abs(move.steps), -worst
+            rows += ((rank, place, change) for place in changed[move])
+    rows.sort()
+    order = pa.array([place for _, place, _ in rows], pa.int64())
+    changes = pa.array([change for _, _, change in rows], TEXT)
+    old, new = (side.rows.select(["source", "image", *IN_PAIRS]).take(order) for side in (before, after))
+    columns = {"source": new["source"], "image": new["image"], "change": changes}
+    for name in IN_PAIRS:
+        columns |= {f"{name}_before": old[name], f"{name}_after": new[name]}
+    return pa.table(columns)
 
 
-def _severities(row: Row) -> tuple[int, int]:
-    places = {name: place for place, name in enumerate(SEVERITIES)}
-    return places.get(row["label_before"], NO_SEVERITY), places.get(row["label_after"], NO_SEVERITY)
+def _listings(changed: Places, before: Side, after: Side) -> list[Listing]:
+    """In each, the photos that moved farthest on the worklist come first."""
+    under: dict[Heading, list[int]] = {heading: [] for heading in HEADINGS}
+    for move in sorted(changed, key=lambda move: -abs(move.after.rank - move.before.rank)):
+        under[heading_of(move)] += changed[move]
+    shown = {heading: places[: MOST_LOST if heading.is_loss else MOST_OTHERS] for heading, places in under.items()}
+    entries = _entries([place for places in shown.values() for place in places], before, after)
+    return [
+        Listing(heading, len(under[heading]), [entries[place] for place in places])
+        for heading, places in shown.items()
+        if places
+    ]
 
 
-def _change(row: Row) -> str:
-    if not row["label_after"]:
-        return "no longer graded"
-    if not row["label_before"]:
-        return "newly graded"
-    before, after = _severities(row)
-    if NO_SEVERITY in (before, after):
-        return "relabelled"
-    return "downgraded" if after < before else "upgraded"
-
-
-def _worst_first(row: Row) -> tuple[int, int, int, str]:
-    """By the kind of change, then the largest, then the most severe."""
-    before, after = _severities(row)
-    return CHANGES.index(row["change"]), -abs(after - before), -max(before, after), row["image"]
-
-
-def _last_two_models(results: Results) -> tuple[pa.Table, pa.Table]:
-    """Each one's newest row of each photo, the earlier model's first."""
-    parts = [table for name in results.parts() for table in read_tables(results.part_url(name), COLUMNS) if len(table)]
-    newest_first = list(dict.fromkeys(part["model_id"][0].as_py() for part in reversed(parts)))
-    if len(newest_first) < 2:
-        raise InputError(
-            f"{files.shown(results.url)} holds one model's scores. Name a second folder to compare it with."
-        )
-    history = pa.concat_tables(parts)
-    return _newest_rows(history, newest_first[1]), _newest_rows(history, newest_first[0])
-
-
-def _newest_rows(history: pa.Table, model_id: str) -> pa.Table:
-    photo, others = COLUMNS[:2], COLUMNS[2:]
-    own_rows = history.filter(pc.field("model_id") == model_id)
-    by_photo = own_rows.group_by(photo, use_threads=False)  # threads lose the order
-    even_if_empty = pc.ScalarAggregateOptions(skip_nulls=False)
-    return by_photo.aggregate([(name, "last", even_if_empty) for name in others]).rename_columns(COLUMNS)
+def _entries(places: list[int], before: Side, after: Side) -> dict[int, Entry]:
+    """A photo that the later model could not decode has its picture only from before."""
+    old, new = (side.rows.take(pa.array(places, pa.int64())).to_pylist() for side in (before, after))
+    thumbnails = dict(zip(places, after.thumbnails(new), strict=True))
+    lacking = {place: row for place, row in zip(places, old, strict=True) if not thumbnails[place]}
+    thumbnails |= zip(lacking, before.thumbnails(list(lacking.values())), strict=True)
+    return {place: Entry(was, now, thumbnails[place]) for place, was, now in zip(places, old, new, strict=True)}

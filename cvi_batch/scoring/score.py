@@ -37,6 +37,7 @@ from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.model import DEFAULT_MODEL, Model, load_model
+from cvi_batch.storage.model_names import name_of, note_model
 from cvi_batch.storage.owners import group_named, share
 from cvi_batch.storage.results import Results, schema_for
 from cvi_batch.storage.source_names import claim, name_in_scores
@@ -130,6 +131,7 @@ def score(
             with locked(results.url) as check_still_held:
                 problems = _prepare(results, loaded, readers, reporter)
                 claim(uploads.name, url, results)
+                note_model(results.url, loaded.model_id, name_of(model))
                 plan = _plan(entries, uploads, loaded, results, deadline)
                 run = _new_run(uploads, loaded, plan, after=reporter.journal.announced)
                 batches = batches_of(plan.listing.items, batch_size or _batch_size(len(plan.listing.items)))

@@ -198,6 +198,18 @@ class Results:
             for table in with_keys(self.current(["key", *columns]), keys):
                 yield from table.to_pylist()
 
+    def parts_with(self, rows: Collection[tuple[int, str]]) -> dict[tuple[int, str], str]:
+        """The name of the part that has each of the rows with these keys and run ids, unless it is damaged."""
+        keys, run_ids = pa.array([key for key, _ in rows], HASH), {run_id for _, run_id in rows}
+        found: dict[tuple[int, str], str] = {}
+        for name in self.parts():
+            run_id = name.partition(".")[0]
+            if run_id in run_ids and len(found) < len(rows):
+                with suppress(Damaged):
+                    for table in with_keys(read_tables(self.part_url(name), ["key"]), keys):
+                        found |= {(key, run_id): name for key in table["key"].to_pylist() if (key, run_id) in rows}
+        return found
+
     def purge(self, rows: Collection[tuple[int, str]]) -> None:
         """Remove the rows with these keys and run ids, from every part and from the snapshot."""
         keys = {key for key, _ in rows}
