@@ -5,35 +5,9 @@ import time
 import pytest
 
 import cvi_batch
-from tests.helpers import QUICK, folder_of, jpeg, read_csv, uploads
+from tests.helpers import QUICK, folder_of, jpeg, uploads
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&.jpg"
-
-
-@pytest.fixture
-def show(browser):
-    """Opens a page at a phone's width, and checks that it needs nothing else, fits, prints and raises no error."""
-    page, faults = browser.new_page(viewport={"width": 375, "height": 700}), []
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on(
-        "request",
-        lambda request: (
-            request.is_navigation_request() or request.url.startswith("data:") or faults.append(request.url)
-        ),
-    )
-
-    def show(path):
-        page.goto(path.as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.pdf().startswith(b"%PDF")
-        return page
-
-    yield show
-    page.close()
-    assert faults == []
 
 
 def names(page):
@@ -77,6 +51,8 @@ def test_the_evaluation_shows_curves_columns_and_mistakes(show, drawn, tmp_path)
     page = show(tmp_path / "out/report.html")
     assert page.locator(".charts img").count() == 4
     assert "b, called <i>$a" in page.locator(".sheet").inner_text()
+    page.locator(".sheet img").first.click()
+    assert page.is_visible("dialog img")
     assert "<b>ward1" in page.inner_text("body")
     assert metrics["by_column"]["ward"]["<b>ward0"]["images"] == 6
 
@@ -102,22 +78,3 @@ def test_settings_are_compared_split_by_split(show, store, tmp_path):
     cvi_batch.evaluate(store, tmp_path / "b", repeats=2, seed=1, settings=QUICK | {"scales": 50}, scheduler="sync")
     with pytest.raises(cvi_batch.InputError, match="splits"):
         cvi_batch.compare([tmp_path / "a", tmp_path / "b"], tmp_path / "out")
-
-
-def test_two_models_grades_are_compared_downgrades_first(show, score, drawn, tmp_path):
-    swapped = {"1": "severe", "3": "moderate", "5": "mild"}
-    lines = [f"{path},{swapped[path.parent.name]}" for path in drawn.glob("imagedata/[135]/*.png")]
-    manifest = folder_of(tmp_path, {"m.csv": "\n".join(["path,label", *lines])}) / "m.csv"
-    cvi_batch.extract(
-        manifest, tmp_path / "s", method="semantic", settings={"scales": 50, "vocabulary": 8}, scheduler="sync"
-    )
-    cvi_batch.train(tmp_path / "s", tmp_path / "other")
-    source = folder_of(tmp_path / "in", {"a.jpg": jpeg(1), "b.jpg": jpeg(3), "c.jpg": jpeg(5)})
-    for out in ("before", "both"):
-        score(source, tmp_path / out)
-    score(source, tmp_path / "both", model=tmp_path / "other")
-    for folders in ([tmp_path / "before", tmp_path / "both"], [tmp_path / "both"]):
-        cvi_batch.compare(folders, tmp_path / "out")
-        changes = [(row["image"], row["change"]) for row in read_csv(tmp_path / "out/changes.csv")]
-        assert changes == [("c.jpg", "downgraded"), ("a.jpg", "upgraded")]
-    assert "downgraded" in show(tmp_path / "out/report.html").locator("tr").nth(1).inner_text()

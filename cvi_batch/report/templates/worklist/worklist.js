@@ -19,7 +19,7 @@ if (overdue) setInterval(() => (overdue.hidden &&= Date.now() / 1000 < overdue.d
 
 const large = document.getElementById("large");
 if (large) {
-  const THUMBNAIL = 224;
+  const THUMBNAIL = {{ THUMBNAIL }};
   const warn = () => (document.getElementById("only-small").hidden = Math.max(large.naturalWidth, large.naturalHeight) !== THUMBNAIL);
   large.complete ? warn() : large.addEventListener("load", warn);
 }
