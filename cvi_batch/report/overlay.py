@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import ceil
 
 import cv2
 import numpy as np
@@ -47,8 +48,12 @@ def overlay(
 
 def outlined(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray, concept: Concept) -> np.ndarray:
     """The mask of what lies inside a finding's outlines: its boxes, and whatever they surround."""
-    region = _region(pixels, boxes[counted == concept])
-    return _without_holes(_without_bays(region) if concept is Concept.ULCER else region)
+    own = boxes[counted == concept]
+    region = _region(pixels, own)
+    if concept is Concept.ULCER and len(own):
+        left, _, right, _ = in_pixels(own[0], size_of(pixels))
+        region = _without_bays(_closed(region, round(right - left)))  # pieces that are a patch apart are one wound
+    return _without_holes(region)
 
 
 def packed_findings(boxes: np.ndarray, counted: np.ndarray) -> bytes:
@@ -72,8 +77,13 @@ def _region(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     inside = np.zeros(pixels.shape[:2], np.uint8)
     for left, top, right, bottom in np.rint(in_pixels(boxes, size_of(pixels))).astype(int).tolist():
         cv2.rectangle(inside, (left, top), (right, bottom), 1, cv2.FILLED)
-    gap = 3 + 2 * (max(pixels.shape) // 200)
-    return cv2.morphologyEx(inside, cv2.MORPH_CLOSE, np.ones((gap, gap), np.uint8)).view(bool)
+    return _closed(inside, 2 + 2 * (max(pixels.shape) // 200))
+
+
+def _closed(mask: np.ndarray, gap: int) -> np.ndarray:
+    """Without its gaps of up to so many pixels."""
+    side = 2 * ceil(gap / 2) + 1  # an even one would shift the mask
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)).view(bool)
 
 
 def _without_holes(region: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ def cells(picture):
         (Concept.ULCER, "##### #...# #...# #...# #####", True),
         (Concept.PIGMENTATION, "##### #...# #...# #...# #####", True),
         (Concept.ULCER, "##### ....# ....# ....# #####", True),  # a wound's rim, which does not close
+        (Concept.ULCER, "##.## #...# #...# #...# #...#", True),  # and one that is in two pieces
         (Concept.VARICOSE, "##### ....# ....# ....# #####", False),  # a winding vein
         (Concept.ULCER, "##### #.... #.... #.... #....", False),
         (Concept.ULCER, "#...# #...# #...# #...# #...#", False),  # two legs
