@@ -80,7 +80,9 @@ def accuracy(data, work):
     teach(at_random(web, 60, SEEDS[0]), "Random labels")
     lessons, _ = split_by_patient(web, 70, SEEDS[0])
     teach(pd.concat([lessons, ulcers.assign(label="mild")]), "Every ulcer called mild")
-    teach(pd.concat([lessons, *[ulcers.sample(6, random_state=0), mistakes]]).drop_duplicates("path"), "With severe legs")
+    some_severe = ulcers.drop_duplicates("patient").head(6)
+    mislabelled = ulcers[~ulcers.patient.isin(some_severe.patient)].head(10).assign(label="mild")
+    teach(pd.concat([lessons, some_severe, mislabelled]), "Six ulcers called severe, and ten mild")
 
 
 def speed(data, work):

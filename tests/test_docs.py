@@ -94,7 +94,7 @@ def test_the_recipe_for_a_new_method_gives_one_that_every_command_takes(drawn, t
     assert sum(cvi_batch.score(drawn, "scores", model="model", scheduler="sync").by_label.values()) == 30
     photo = drawn / "imagedata/5/drawn-0000.png"
     assert cvi_batch.explain(photo, model="model")["label"] == scores("scores")["imagedata/5/drawn-0000.png"]["label"]
-    assert cvi_batch.similar(photo, "store")[0]["image"] == "imagedata/5/drawn-0000.png"
+    assert "imagedata/5/drawn-0000.png" not in [case["image"] for case in cvi_batch.similar(photo, "store")]
     assert "## `tint`" in runpy.run_path(ROOT / "docs/make_settings.py")["page"]()
 
 

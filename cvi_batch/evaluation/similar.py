@@ -2,17 +2,15 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import batched, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvi_batch.cluster.bags import Element
 from cvi_batch.errors import InputError
-from cvi_batch.imaging.copies import near_copies, sketch
+from cvi_batch.imaging.copies import are_copies, signatures, sketch
 from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
 from cvi_batch.learning.projection import unit
-from cvi_batch.learning.splits import link
 from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.abilities import embed
 from cvi_batch.methods.base import Method
@@ -24,11 +22,10 @@ from cvi_batch.sources.listing import one_photo
 from cvi_batch.sources.reading import Reading, decode, read
 from cvi_batch.storage import files
 from cvi_batch.storage.model import running_on
-from cvi_batch.storage.samples import is_described
+from cvi_batch.storage.samples import is_described, sketches_of
 from cvi_batch.storage.store import Store
 
 LEAST_SPREAD = 1e-4  # of a feature. Without a floor, a histogram's nearly empty bins would outweigh the rest
-AT_A_TIME = 2000  # thumbnails, that are searched for copies
 
 log = logger(__name__)
 
@@ -136,14 +133,9 @@ def _query(item: Item, method: Method) -> Query:
 
 def _copies(query: Query, store: Store) -> np.ndarray:
     """The rows that are this photo, labelled or not: under any name, saved again, resized, mirrored or turned."""
-    is_copy: list[bool] = []
-    for some in batched(store.thumbnails(), AT_A_TIME, strict=False):
-        # Identical pictures count once, or many of them would crowd out the photo's other copies.
-        pictures = list(dict.fromkeys([query.thumbnail, *filter(None, some)]))
-        groups = link(pictures, pairs=near_copies([sketch(from_thumbnail(text)) for text in pictures]))
-        alike = set(compress(pictures, groups == groups[0]))
-        is_copy += (text in alike for text in some)
-    return np.flatnonzero(is_copy) * store.rows_per_photo
+    sketches = sketches_of(store)
+    is_copy = are_copies(list(sketches.values()), signatures([sketch(from_thumbnail(query.thumbnail))]))
+    return np.array(list(sketches), int)[is_copy] * store.rows_per_photo
 
 
 def _cosines(query: np.ndarray, stored: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ NEAREST, FARTHEST = 6, 0.3  # the pairs that are proposed for each picture, and 
 ALIKE = 0.85
 AT_A_TIME = 4096  # pairs
 BITS = 512  # of a signature
+ALIKE_BY_SIGNATURE = 0.9  # higher, since its bits give the correlation only to within about 0.03
 
 
 def sketch(grey: np.ndarray) -> np.ndarray:
@@ -52,7 +53,9 @@ def signatures(sketches: Sequence[np.ndarray]) -> np.ndarray:
 def are_copies(sketches: Sequence[np.ndarray], known: np.ndarray) -> np.ndarray:
     """Whether each is a copy of any picture whose signature is `known`."""
     found = np.zeros(len(sketches), bool)
-    least_agreement = BITS * (1 - 2 * np.arccos(ALIKE) / np.pi)  # bits that are the same, less those that are not
+    least_agreement = BITS * (
+        1 - 2 * np.arccos(ALIKE_BY_SIGNATURE) / np.pi
+    )  # bits that are the same, less those that are not
     known_signs = np.unpackbits(known, axis=1).T * np.float32(2) - 1
     for start in range(0, len(sketches), 256):
         some = slice(start, start + 256)

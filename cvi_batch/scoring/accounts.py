@@ -105,7 +105,7 @@ def summary_of(
         processed=len(plan.listing.items) - len(forgotten) - len(left),
         passed_over=dict(passed_over),
         problems=list(map(as_one_line, problems + plan.listing.unaccounted(rows, passed_over))),
-        warnings=plan.listing.notices,
+        warnings=plan.listing.notices + run.model.warnings,
         run_id=run.run_id,
         finished=timestamp(),
         limits=asdict(run.limits),

@@ -17,7 +17,6 @@ from cvi_batch.sources.listing import one_photo
 from cvi_batch.sources.reading import decode, read
 from cvi_batch.storage import files
 from cvi_batch.storage.model import DEFAULT_MODEL, load_model
-from cvi_batch.storage.model_names import name_of
 
 DRAWN_SIDE = 2560  # of the pictures that are drawn over, as on the worklist
 
@@ -53,7 +52,7 @@ def explain(
     >>> print(row["label"], row["urgency"])
     severe ulcer
     """
-    loaded = load_model(model).on(backbone)
+    loaded = load_model(model, backbone=backbone)
     element = Element(one_photo(photo), Grading(method=loaded.method, model=loaded))
     page = files.page_url(out, "explain.html")
     upload = read(element)
@@ -65,7 +64,7 @@ def explain(
     text = render(
         "explain",
         row=row,
-        model_name=name_of(model),
+        model_name=loaded.name,
         paragraphs=explanation(row, loaded.classes, faint),
         pictures={caption: for_page(pixels) for caption, pixels in pictures.items()},
         size=upload.photo and upload.photo.size,

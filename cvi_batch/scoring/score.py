@@ -37,7 +37,8 @@ from cvi_batch.storage.forgotten import Forgotten
 from cvi_batch.storage.hashes import digest
 from cvi_batch.storage.locks import locked
 from cvi_batch.storage.model import DEFAULT_MODEL, Model, load_model
-from cvi_batch.storage.model_names import name_of, note_model
+from cvi_batch.storage.model_names import note_model
+from cvi_batch.storage.outputs import Output, check_free_for
 from cvi_batch.storage.owners import group_named, share
 from cvi_batch.storage.results import Results, schema_for
 from cvi_batch.storage.source_names import claim, name_in_scores
@@ -118,6 +119,7 @@ def score(
     with nullcontext() if dry_run else reporter.reporting_failure():
         if batch_size is not None and batch_size < 1:
             raise InputError("The batch size must be at least 1.")
+        check_free_for(Output.SCORES, results.url)
         chosen_limits, readers = make_limits(limits), _readers(group, results)
         with deadline_of(chosen_limits) as deadline:
             loaded = load_model(model).on(backbone, device)
@@ -131,7 +133,7 @@ def score(
             with locked(results.url) as check_still_held:
                 problems = _prepare(results, loaded, readers, reporter)
                 claim(uploads.name, url, results)
-                note_model(results.url, loaded.model_id, name_of(model))
+                note_model(results.url, loaded.model_id, loaded.name)
                 plan = _plan(entries, uploads, loaded, results, deadline)
                 run = _new_run(uploads, loaded, plan, after=reporter.journal.announced)
                 batches = batches_of(plan.listing.items, batch_size or _batch_size(len(plan.listing.items)))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept
+from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept, Urgency
 from cvi_batch.sources.label_names import LabelNames
 
 CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
@@ -31,11 +31,16 @@ def severity(label: str) -> str | None:
     return label if label in SEVERITIES else None
 
 
+def severity_among_others(label: str) -> str | None:
+    """Beside severities, `ulcer` is one too: the worklist offers it as a grade."""
+    return "severe" if label.strip().lower() == Urgency.ULCER else severity(label)
+
+
 def canonical(labels: Iterable[str]) -> dict[str, str]:
     """Each spelling's class. Labels that differ only in case or outer spaces are one class."""
     spellings = sorted(set(labels), reverse=True)  # lower case comes first, and so names its class
-    if all(severity(label) for label in spellings if label.strip()):
-        return {label: severity(label) or "" for label in spellings}
+    if any(map(severity, spellings)) and all(severity_among_others(label) for label in spellings if label.strip()):
+        return {label: severity_among_others(label) or "" for label in spellings}
     first_spelling: dict[str, str] = {}
     return {label: first_spelling.setdefault(label.strip().lower(), label.strip()) for label in spellings}
 

@@ -20,7 +20,7 @@ from cvi_batch.sources.date_columns import DateColumn
 from cvi_batch.sources.entries import Entry, Held, PassedOver, Problem, Source
 from cvi_batch.sources.folders import AT_A_TIME, file_spelt_like
 from cvi_batch.sources.items import File, Item
-from cvi_batch.sources.labels import LabelColumns, severity
+from cvi_batch.sources.labels import LabelColumns, severity, severity_among_others
 from cvi_batch.sources.litter import is_named_as_a_picture
 from cvi_batch.sources.tables import read_table
 from cvi_batch.storage import files
@@ -200,7 +200,7 @@ def _misspelt_severities(rows_with_label: dict[str, list[int]]) -> Problems:
     others = [
         (number, f"the label '{label}' is not mild, moderate, severe or C0 to C6")
         for label, rows in rows_with_label.items()
-        if label and not severity(label)
+        if label and not severity_among_others(label)
         for number in rows
     ]
     return others if severities >= len(others) else []

@@ -5,12 +5,6 @@ from contextlib import suppress
 
 from cvi_batch.errors import Damaged
 from cvi_batch.storage import files
-from cvi_batch.storage.model import BUNDLED
-
-
-def name_of(model: files.PathLike) -> str:
-    """A bundled model's name, or the file's. The rest of a URL may hold a secret."""
-    return str(model) if model in BUNDLED else files.split(files.url_of(model))[1]
 
 
 def model_names(folder: str) -> dict[str, str]:

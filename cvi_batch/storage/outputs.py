@@ -29,7 +29,7 @@ SIGNS = {
 
 
 def output_in(url: str) -> Output | None:
-    if Results(url).exists():
+    if files.kind(url) == "directory" and Results(url).exists():
         return Output.SCORES
     return next((output for name, output in SIGNS.items() if files.exists(files.join(url, name))), None)
 
@@ -37,5 +37,6 @@ def output_in(url: str) -> Output | None:
 def check_free_for(output: Output, url: str) -> None:
     """An earlier output of the same kind is replaced, or carried on with."""
     found = output_in(url)
-    if found and found != output:
+    has_report = files.exists(files.join(url, "report.html"))
+    if found != output and (has_report or found in (Output.SCORES, Output.STORE)):
         raise InputError(f"{files.shown(url)} holds {found}. Give {output} a folder of its own.")

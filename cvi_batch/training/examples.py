@@ -16,7 +16,7 @@ from cvi_batch.storage.samples import is_described
 from cvi_batch.storage.store import Store
 
 PART_WEIGHT = 0.5  # of a part of a leg, beside a whole photo
-FEWEST_PATCHES = 5  # in a part, at each scale
+FEWEST_PATCHES = 5  # in a part, at the finest scale
 
 
 class Example(NamedTuple):
@@ -66,5 +66,5 @@ def _parts(description: Description, marks: np.ndarray) -> Iterator[tuple[Descri
     for severity in SEVERITIES:
         own_marks = [concept.mark for concept in Concept if concept.severity == severity]
         chosen = (marks != UNMARKED) & (marks <= max(own_marks))
-        if np.isin(marks, own_marks).any() and chosen.sum(1).min() >= FEWEST_PATCHES:
+        if np.isin(marks, own_marks).any() and chosen[0].sum() >= FEWEST_PATCHES and chosen.any(1).all():
             yield description.only(chosen), severity

@@ -45,7 +45,10 @@ def evaluation(accuracy, missed=0.1, splits=10, **settings):
     [
         (evaluation(0.9), "B is better than A: it is more accurate by 10.0 points."),
         (evaluation(0.7, 0.3), "B is worse than A: it is less accurate by 10.0 points and misses more severe legs."),
-        (evaluation(0.9, 0.3), "Neither is simply better: beside A, B is more accurate by 10.0 points, but misses more"),
+        (
+            evaluation(0.9, 0.3),
+            "Neither is simply better: beside A, B is more accurate by 10.0 points, but misses",
+        ),
         (evaluation(0.8, 0.0), "B is better than A: it misses fewer severe legs."),
         (evaluation(0.803), "These photos cannot tell whether B or A is better"),
     ],
@@ -58,7 +61,10 @@ def test_rows_are_named_by_what_differs():
     folders = ["/x/a/out", "/x/b/out", "/x/c/out"]
     usual = {"c": 1, "scales": [15], "thresholds": {"ulcer": 0.8}}
     changes = [{}, {"c": 2}, {"thresholds": {"ulcer": 0.5}}]
-    assert names_of([evaluation(0, **usual | one) for one in changes[:2]], folders[:2]) == ["semantic c=1", "semantic c=2"]
+    assert names_of([evaluation(0, **usual | one) for one in changes[:2]], folders[:2]) == [
+        "semantic c=1",
+        "semantic c=2",
+    ]
     assert names_of([evaluation(0, **usual | one) for one in [*changes, {"scales": [25]}]], [*folders, "d"]) == [
         "semantic",
         "semantic c=2",

@@ -41,7 +41,7 @@ def test_a_method_extracts_trains_saves_loads_and_scores_with_no_pickle(request,
     stored = loaded.predict(last.description)
     assert float(rows[data.image.values[29]]["p_severe"]) == pytest.approx(stored.probabilities[2], abs=1e-4)
     nearest = cvi_batch.similar(drawn / "imagedata/5/drawn-0001.png", tmp_path / "s", tmp_path / "similar.html")[0]
-    assert nearest["image"] == "imagedata/5/drawn-0001.png"
+    assert (nearest["image"] != "imagedata/5/drawn-0001.png", nearest["label"]) == (True, "severe")
 
 
 @pytest.fixture(scope="module")

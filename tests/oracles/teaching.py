@@ -1,4 +1,4 @@
-"""Labels to teach the default model: true ones, and ones that could harm it. Tests and `benchmarks.teaching` use them."""
+"""Labels to teach the default model: true ones, and ones that could harm it. For tests and benchmarks."""
 
 import numpy as np
 import pandas as pd

@@ -11,7 +11,6 @@ import pytest
 import cvi_batch
 from cvi_batch.clinical import Reason, urgency
 from cvi_batch.scoring.holders import ScoresFolder
-from cvi_batch.storage.model_names import name_of
 from cvi_batch.storage.pictures import Pictures
 from cvi_batch.storage.results import LEAST_SCHEMA, Results
 from tests.helpers import ROOT, encode, everything_in, folder_of, jpeg, read_csv, wall
@@ -183,5 +182,7 @@ def test_a_folder_of_format_1_is_compared_by_its_models_id(show, tmp_path):
         ("zip://ours.safetensors::sftp://ann:secret@example.org/models.zip", "ours.safetensors"),
     ],
 )
-def test_a_models_name_has_no_more_of_its_url(model, name):
-    assert name_of(model) == name
+def test_a_models_name_has_no_more_of_its_url(model, name, monkeypatch):
+    saved = (ROOT / "tests/released/v1/model.safetensors").read_bytes()
+    monkeypatch.setattr("cvi_batch.storage.files.read", lambda url: saved)
+    assert cvi_batch.load_model(model).name == name

@@ -15,9 +15,9 @@ def out(score, tmp_path):
     """Seven patients, from a folder, a zip within it, and a tar at another site that uses one of the same names."""
     north = {f"{name}/left.jpg": jpeg(band) for name, band in (("007", 1), ("bo", 2), ("cy", 3), ("di", 4), ("ed", 5))}
     north["fay/batch.zip"] = zipped({"left.jpg": jpeg(3, 905)})
-    score(folder_of(tmp_path / "north", north), tmp_path / "out", site="north", pattern="{patient}/**")
+    score(folder_of(tmp_path / "north", north), tmp_path / "out", site="north", pattern="{patient}/**/*")
     folder_of(tmp_path, {"south.tar.gz": tarred({"bo/left.jpg": jpeg(5, 905)}, "gz")})
-    score(tmp_path / "south.tar.gz", tmp_path / "out", site="south", pattern="{patient}/**")
+    score(tmp_path / "south.tar.gz", tmp_path / "out", site="south", pattern="{patient}/**/*")
     return tmp_path / "out"
 
 
@@ -69,5 +69,5 @@ def test_with_no_grade_or_no_original_it_says_which(out, model, tmp_path):
             cvi_batch.extract(out, tmp_path / "s", base=model)
     decide(out, "site,patient,label\nsouth,bo,mild")
     (tmp_path / "south.tar.gz").unlink()
-    with pytest.raises(InputError, match="All 1 graded photos .* gone"):
+    with pytest.raises(InputError, match=r"All 1 graded photos .* gone"):
         cvi_batch.evaluate(out, tmp_path / "e", model=model)

@@ -34,7 +34,9 @@ def test_a_path_bytes_an_image_and_an_array_all_get_the_row_of_score(loaded, sco
 def test_an_image_keeps_its_orientation_and_colours(mode):
     stored, tags = with_orientation(leg(4).pixels[:300].copy(), 6)
     stored = stored.convert("L").convert(mode) if mode == "I;16" else stored.convert(mode)
-    profile = {"icc_profile": ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()} if mode == "RGB" else {}
+    profile = (
+        {"icc_profile": ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()} if mode == "RGB" else {}
+    )
     data = encode(stored, "JPEG" if mode in ("RGB", "L", "CMYK") else "PNG", exif=tags, **profile)
     from_image, from_file = (decode(file, 1024).pixels for file in (bytes_of(Image.open(io.BytesIO(data))), data))
     assert from_image.shape == from_file.shape == (300, 250, 3)
@@ -47,7 +49,7 @@ def test_a_photo_that_cannot_be_graded_is_a_rejected_row(loaded, tmp_path):
     cut = jpeg()[:5000]
     photos = b"", b"text", cut, Image.open(io.BytesIO(cut)), np.zeros((700, 250), np.uint8), tmp_path / "huge.jpg"
     rows = list(map(loaded.grade, photos))
-    assert [row["reason"] for row in rows] == ["empty", "not_an_image", "damaged", "damaged", "too_dark", "too_large"]
+    assert [row["reason"] for row in rows] == ["empty", "not_an_image", "damaged", "damaged", "no_leg", "too_large"]
     assert {(row["status"], row["urgency"], row["label"]) for row in rows} == {("rejected", "retake", None)}
 
 

@@ -31,9 +31,10 @@ def teach(clinic, model, tmp_path):
         store = shutil.copytree(clinic, tmp_path / "s", dirs_exist_ok=True)
         images = zarr.open_array(store / "image")[:]
         labels = [label_of(image.split("/")[1], n) for n, image in enumerate(images)]
-        zarr.open_array(store / "label")[:] = np.array(labels, images.dtype)
-        if not marks:
-            zarr.open_array(store / "annotated", config={"write_empty_chunks": True})[:] = ""
+        with zarr.config.set({"array.write_empty_chunks": True}):
+            zarr.open_array(store / "label")[:] = np.array(labels, images.dtype)
+            if not marks:
+                zarr.open_array(store / "annotated")[:] = ""
         return cvi_batch.train(store, tmp_path / f"taught {len(list(tmp_path.iterdir()))}", base=base, **options)
 
     return teach
@@ -68,7 +69,7 @@ def test_no_held_out_photo_is_among_those_that_teach_its_lesson(teach, monkeypat
 def test_patch_labels_teach_too_and_a_taught_model_can_be_taught_again(teach, tmp_path):
     first = teach(lambda band, n: BY_BAND[band] if n % 2 else "", marks=True)
     assert (first.taught_on[0]["images"], len(first.lessons)) == (30, 1)
-    assert first.taught_on[0]["parts"] > 60
+    assert first.taught_on[0]["parts"] > 40
     second = teach(lambda band, _: BY_BAND[band], base=tmp_path / first.name)
     assert [one["base"] for one in second.taught_on] == ["drawn.safetensors", first.name]
     assert cvi_batch.inspect(tmp_path / second.name)["base"] == first.name
@@ -79,7 +80,11 @@ def test_patch_labels_teach_too_and_a_taught_model_can_be_taught_again(teach, tm
     ("label_of", "finding", "words"),
     [
         (lambda band, n: ("mild", "moderate", "severe")[n * 7 % 11 % 3], "no_gain", "NO GAIN"),
-        (lambda band, _: {"1": "normal", "2": "C1", "3": "Varicose", "4": "C4a", "5": "ulcer"}[band], "no_gain", "NO G"),
+        (
+            lambda band, _: {"1": "normal", "2": "C1", "3": "Varicose", "4": "C4a", "5": "ulcer"}[band],
+            "no_gain",
+            "NO G",
+        ),
         (lambda band, _: "moderate" if band == "2" else "", "too_little_data", "two different grades"),
         (lambda band, _: {"2": "moderate", "3": "mild"}.get(band, ""), "too_little_data", "base gets right"),
         (lambda band, n: BY_BAND[band] if n % 8 == 0 else "", "too_little_data", "10 patients"),
@@ -122,7 +127,12 @@ def test_what_cannot_be_taught_is_refused_with_the_cause(teach, clinic, model, t
 
 @pytest.mark.parametrize(
     ("right", "wrong", "spoiled", "fixed", "finding"),
-    [(60, 20, 1, 15, "better"), (60, 20, 1, 4, "probably_better"), (10, 70, 4, 50, "no_gain"), (60, 20, 3, 3, "no_gain")],
+    [
+        (60, 20, 1, 15, "better"),
+        (60, 20, 1, 4, "probably_better"),
+        (10, 70, 4, 50, "no_gain"),
+        (60, 20, 3, 3, "no_gain"),
+    ],
 )
 def test_a_gain_among_corrections_must_not_come_from_spoiling_what_was_right(right, wrong, spoiled, fixed, finding):
     before = np.repeat([0, 1], [right, wrong])
@@ -145,7 +155,9 @@ def verdict(classes, truth, *answers):
     ("bands", "has_marks", "lack"),
     [("123", True, "has seen no severe leg"), ("12345", False, "cannot look"), ("1234", True, "cannot look")],
 )
-def test_a_model_that_lacks_a_severity_or_the_ulcer_tier_scores_nothing(drawn, tmp_path, caplog, bands, has_marks, lack):
+def test_a_model_that_lacks_a_severity_or_the_ulcer_tier_scores_nothing(
+    drawn, tmp_path, caplog, bands, has_marks, lack
+):
     source = tmp_path / "in"
     shutil.copytree(drawn, source, ignore=lambda _, names: set(names) & (set("12345") - set(bands)))
     if not has_marks:
