@@ -12,7 +12,7 @@ import cvi_batch
 from cvi_batch import methods
 from cvi_batch.cli import app
 from cvi_batch.job import read_job
-from cvi_batch.learning.selection import HighOrderSelector
+from cvi_batch.storage.model import Model
 from tests.helpers import QUICK, ROOT, cli, folder_of, scores, uploads
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("cvi_batch/models/*.md"))]
@@ -51,8 +51,8 @@ def test_the_guide_runs_from_top_to_bottom(backbone, tmp_path, monkeypatch):
     for command in commands(guide):
         on_sync = ["--scheduler", "sync"] if command[0] in ("extract", "evaluate", "score", "compare") else []
         assert cli(*command, *on_sync).exit_code == 0, command
-    for script in blocks(guide, "python"):
-        exec(script, {})
+    for script in (*blocks(guide, "python"), blocks(ROOT / "docs/python.md", "python")[-1]):
+        exec(script, {"cvi_batch": cvi_batch})
 
 
 @pytest.fixture(scope="module")
@@ -70,13 +70,13 @@ def examples_folder(tmp_path_factory):
 PUBLIC = [getattr(cvi_batch, name) for name in cvi_batch.__all__ if name not in ("InputError", "Unavailable")]
 
 
-@pytest.mark.parametrize("public", [*PUBLIC, HighOrderSelector], ids=lambda public: public.__name__)
+@pytest.mark.parametrize("public", [*PUBLIC, Model.grade], ids=lambda public: public.__name__)
 def test_a_public_docstring_has_every_parameter_and_an_example_that_is_true(
     public, examples_folder, tmp_path, monkeypatch
 ):
     text = inspect.getdoc(public)
     described = {name for line in text.splitlines() if re.fullmatch(r"\w+(, \w+)*", line) for name in line.split(", ")}
-    assert described >= set(inspect.signature(public).parameters)
+    assert described >= set(inspect.signature(public).parameters) - {"self"}
     monkeypatch.chdir(shutil.copytree(examples_folder, tmp_path / "here"))
     example = doctest.DocTestParser().get_doctest(text, {"cvi_batch": cvi_batch, public.__name__: public}, "", None, 0)
     failed, tried = doctest.DocTestRunner().run(example)

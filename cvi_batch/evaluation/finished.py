@@ -27,7 +27,7 @@ from cvi_batch.waiting import Deadline
 
 PROTOCOL = {
     "protocol": "finished",
-    "protocol_note": "A finished model graded each photo once. Nothing was fitted on these photos.",
+    "protocol_note": "A finished model was tested as it is. Nothing was fitted.",
 }
 NO_RECORD = "This model's file does not say which photos it learned from. If any are here, these figures are too high."
 

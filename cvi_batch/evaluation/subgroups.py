@@ -10,6 +10,7 @@ import numpy as np
 
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.patients import patient_heading, plain_heading
+from cvi_batch.review.graded import LABELLED_BY
 
 MOST_VALUES = 40  # of one column; the rarer ones are pooled
 FEWEST_PATIENTS = 3  # who must share a value for it to be shown
@@ -25,7 +26,7 @@ def by_column(tests: Tests, inputs: np.ndarray) -> dict[str, Any]:
     records = {row: json.loads(inputs[row]) for row in tests.took_part.tolist()}
     found = {}
     for column in dict.fromkeys(name for record in records.values() for name in record):
-        if IDENTIFYING.fullmatch(plain_heading(column)) or patient_heading((column,)):
+        if IDENTIFYING.fullmatch(plain_heading(column)) or patient_heading((column,)) or column == LABELLED_BY[0]:
             continue
         value_of = {row: record.get(column, "") for row, record in records.items()}
         if shown := _shared_values(value_of, tests.groups):

@@ -53,9 +53,7 @@ def signatures(sketches: Sequence[np.ndarray]) -> np.ndarray:
 def are_copies(sketches: Sequence[np.ndarray], known: np.ndarray) -> np.ndarray:
     """Whether each is a copy of any picture whose signature is `known`."""
     found = np.zeros(len(sketches), bool)
-    least_agreement = BITS * (
-        1 - 2 * np.arccos(ALIKE_BY_SIGNATURE) / np.pi
-    )  # bits that are the same, less those that are not
+    least_agreement = BITS * (1 - 2 * np.arccos(ALIKE_BY_SIGNATURE) / np.pi)  # equal bits, less unequal ones
     known_signs = np.unpackbits(known, axis=1).T * np.float32(2) - 1
     for start in range(0, len(sketches), 256):
         some = slice(start, start + 256)

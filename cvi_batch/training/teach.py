@@ -69,8 +69,11 @@ def _with_thresholds(base: Model, settings: Mapping[str, Any]) -> Model:
 
 
 def _with_lesson(base: Model, examples: Sequence[Example]) -> Model:
-    """Between the grades that several patients have. So labels with no severe leg say nothing about severe."""
-    grades = common_grades(*_labels_and_groups(examples))
+    """Between the grades that several patients have, so labels with no severe leg say nothing about severe.
+
+    Ulcers do not count towards that. No lesson can lose them, so they cannot show that fainter disease would be lost.
+    """
+    grades = common_grades(*_labels_and_groups([example for example in examples if not example.grounds.ulcer]))
     if len(grades) < 2:
         return base
     examples = [example for example in examples if example.label in grades]

@@ -8,7 +8,7 @@ SEVERITY = {"normal": "mild", "varicose": "moderate"}
 
 def manifest(folder):
     rows = pd.read_csv(folder / "manifest.csv", dtype=str)
-    return rows.assign(path=[str(folder / path) for path in rows.path])[["path", "label", "patient"]]
+    return rows.assign(path=[str(folder / path) for path in rows.path]).filter(["path", "label", "patient"])
 
 
 def web_photos(data):

@@ -106,6 +106,11 @@ def test_labels_that_call_every_ulcer_mild_do_not_switch_off_the_ulcer_tier(teac
     assert (taught.grade(leg(5).pixels)["label"], urgencies(taught)[4]) == ("severe", "ulcer")
 
 
+def test_severe_is_left_alone_unless_some_severe_legs_have_no_ulcer(teach):
+    for labels, moved in ((BY_BAND, [0, 1, 2]), (BY_BAND | {"4": ""}, [0, 1])):
+        assert teach(lambda band, _, labels=labels: labels[band]).lessons[0].classes.tolist() == moved
+
+
 def test_a_base_of_format_1_can_be_taught_once_the_photos_are_described_its_way(clinic, tmp_path, caplog):
     old = ROOT / "tests/released/v1/model.safetensors"
     taught = cvi_batch.train(clinic, tmp_path / "taught", base=old, settings={"thresholds.close_call": 0.4})
