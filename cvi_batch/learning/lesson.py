@@ -15,8 +15,9 @@ from cvi_batch.learning.fitted import Inline
 from cvi_batch.learning.softmax import softmax
 from cvi_batch.learning.standardising import Scaling
 
-PRIOR_SPREAD = 3.0  # of a lesson's log odds, before any case is seen
+PRIOR_SPREAD = 3.5  # of a lesson's log odds, before any case is seen
 BIAS_SPREAD = 1.0  # the same, for the part that all cases share
+MEMORY_SHARE = 0.7  # the most that the memory counts, beside the new cases. More keeps more, and learns less
 MOST_CENTRES = 256  # in the memory of one training or lesson
 CASES_IN_A_CENTRE = 4  # at the least, on average
 LEAST_PROBABILITY = 1e-4  # so that a class which the classifier rules out can still be taught
@@ -83,6 +84,7 @@ def fit_lesson(
     logits = cases.logits_after(earlier)
     start = logits[:, classes]
     targets = softmax(logits)[:, classes]  # so a remembered case counts as far as it is of these classes
+    targets *= min(1, MEMORY_SHARE * shares.sum() / len(memory)) if memory else 1
     targets[: len(new)] = (labels[:, None] == classes) * shares[:, None]
     counts = targets.sum(1, keepdims=True)
 

@@ -21,7 +21,7 @@ from cvi_batch.training.examples import Example, examples_in
 from cvi_batch.training.experience import with_more
 from cvi_batch.training.verdict import HeldOut, Verdict, common_grades, too_little
 
-FOLDS = 5
+FOLDS = 10
 NO_MEMORY = (
     "%s has no memory of its training, as no file of format 1 does. Severe legs and ulcers are safe all the same, "
     "but other grades may drift on photos unlike yours."

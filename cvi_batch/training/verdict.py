@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.stats.contingency import chi2_contingency, crosstab
 
 from cvi_batch.evaluation.figures import plain
 from cvi_batch.evaluation.folds import Tested
@@ -18,6 +19,7 @@ FEWEST_OF_A_GRADE = 3  # patients
 # People mostly grade the model's mistakes, so a count of errors flatters any lesson. It must also gain among
 # uploads with so many right for each that is wrong.
 RIGHT_TO_WRONG = 4
+BY_CHANCE = 0.002  # how often labels that are mere noise may pass for ones that follow from the photos
 
 
 class Finding(StrEnum):
@@ -81,6 +83,8 @@ class HeldOut:
             counts += f" Of {base['severe']} severe legs, those graded lower went from {missed}."
         if taught["errors"] >= base["errors"]:
             finding, words = Finding.NO_GAIN, "NO GAIN."
+        elif chi2_contingency(crosstab(self.labels, self.taught.predicted).count).pvalue > BY_CHANCE:
+            finding, words = Finding.NO_GAIN, "NO GAIN: its grades follow these labels no better than chance might."
         elif RIGHT_TO_WRONG * share(spoiled, self._was_right) > share(fixed, ~self._was_right):
             finding, words = Finding.NO_GAIN, "NO GAIN: it spoils too many of the grades that were right."
         elif taught["severe_unnoticed"] > base["severe_unnoticed"]:

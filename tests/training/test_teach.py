@@ -142,7 +142,14 @@ def test_what_cannot_be_taught_is_refused_with_the_cause(teach, clinic, model, t
 def test_a_gain_among_corrections_must_not_come_from_spoiling_what_was_right(right, wrong, spoiled, fixed, finding):
     before = np.repeat([0, 1], [right, wrong])
     after = np.repeat([1, 0, 1], [spoiled, right - spoiled + fixed, wrong - fixed])
-    assert verdict(("a", "b"), np.zeros(right + wrong, int), before, after).finding == finding
+    truth = np.arange(right + wrong) % 2
+    assert verdict(("a", "b"), truth, truth ^ before, truth ^ after).finding == finding
+
+
+def test_a_gain_on_labels_that_are_noise_is_luck():
+    truth = np.arange(60) % 3
+    after = np.where(np.arange(60) < 6, truth, 0)
+    assert "chance" in verdict(("a", "b", "c"), truth, np.zeros(60, int), after).words
 
 
 def test_fewer_errors_are_no_gain_if_one_more_severe_leg_passes_unread():

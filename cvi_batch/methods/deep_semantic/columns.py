@@ -65,6 +65,12 @@ class Patches:
             inputs[:, TOKENS] -= share * (weights @ inputs[:, TOKENS]) / weights.sum()
         return inputs
 
+    def spread(self) -> np.ndarray:
+        """The standard deviation of each input over the leg's skin."""
+        inputs, weights = self.inputs.astype(np.float32), self.leg_skin + 1e-3
+        weights /= weights.sum()
+        return np.sqrt(weights @ (inputs - weights @ inputs) ** 2)
+
     def hand_made(self, name: str) -> np.ndarray:
         return self.inputs[:, HAND_MADE.index(name) - len(HAND_MADE)].astype(np.float32)
 

@@ -18,7 +18,7 @@ class Evidence:
     pooled: np.ndarray  # what the severity SVMs see
     maps: list[np.ndarray]  # for each scale, (patch, concept) probabilities, which are 0 off leg skin
     appearance: np.ndarray  # of the patches that show most skin damage
-    findings: np.ndarray  # the same, of those that show most of any finding. Only a taught model uses it
+    for_lessons: np.ndarray  # the same of those that show most of any finding, and how much the leg's skin varies
 
     def ulcer(self, patches: int) -> float:
         """The mean probability of ulcer in so many of the strongest patches."""
@@ -43,7 +43,8 @@ def evidence(models: dict[int, ConceptModel], look: Look, centring: float, unsee
         # An ulcer need not resemble the known ones to be worth a look.
         maps.append(lenient[:, : len(Concept)] * counts)
     look_of = partial(appearance.of_suspects, finest(look).inputs, maps[0])
-    return Evidence(np.concatenate(pooled), maps, look_of(Concept.PIGMENTATION), look_of(Concept.RETICULAR))
+    for_lessons = np.concatenate([look_of(Concept.RETICULAR), finest(look).spread()])
+    return Evidence(np.concatenate(pooled), maps, look_of(Concept.PIGMENTATION), for_lessons)
 
 
 def together(looks: Sequence[Evidence]) -> Evidence:
@@ -52,5 +53,5 @@ def together(looks: Sequence[Evidence]) -> Evidence:
         np.mean([look.pooled for look in looks], axis=0),
         [np.vstack(scale) for scale in zip(*(look.maps for look in looks), strict=True)],
         np.mean([look.appearance for look in looks], axis=0),
-        np.mean([look.findings for look in looks], axis=0),
+        np.mean([look.for_lessons for look in looks], axis=0),
     )

@@ -171,7 +171,7 @@ class DeepSemantic(Describer):
             account = cvi.account(used.concepts(self.layout), band, ulcer, review)
             return Prediction(p, review, account.columns, together(seen).concepts(self.layout), account.counted)
 
-        return Grounds(p / p.sum(), np.concatenate([used.pooled, used.findings]), ulcer, conclude).prediction()
+        return Grounds(p / p.sum(), np.concatenate([used.pooled, used.for_lessons]), ulcer, conclude).prediction()
 
     def _predict_from_tokens(
         self, fitted: FittedOnTokens, description: Description, classes: tuple[str, ...]
