@@ -5,9 +5,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -42,33 +42,42 @@ class SyncRunner:
                 self.deadline.check()
 
 
+class Child:
+    """A process that starts at once. It is loky's, as the standard library's would run the user's script again."""
+
+    def __init__(self, get_ready: Callable[[], object] = bool) -> None:
+        from loky import ProcessPoolExecutor
+
+        self.executor = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),), env=ALLOCATOR)
+        self.is_closed = False
+        with starting_processes():
+            self.executor.submit(get_ready)
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.executor.shutdown(kill_workers=True)
+
+
 @dataclass(frozen=True)
 class ChildRunner:
-    """For one batch, which is done sooner than a cluster would start. It still cannot take the driver down.
-
-    The child is loky's, since one of the standard library's would run the user's script again.
-    """
+    """For one batch, which is done sooner than a cluster would start. It still cannot take the driver down."""
 
     deadline: Deadline
+    head_start: Child | None = None  # for the first attempt
 
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
         for batch in batches:
             yield batch, self._in_a_child(chain, shared, batch)
 
     def _in_a_child(self, chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
-        from loky import ProcessPoolExecutor
-
-        child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),), env=ALLOCATOR)
-        try:
-            with starting_processes():
-                outcome = child.submit(_outcome_of, chain, shared, batch)
-            while not wait([outcome], self.deadline.seconds_left).done:
-                self.deadline.check()
-            return outcome.result()
-        except BrokenExecutor:
-            return None
-        finally:
-            child.shutdown(kill_workers=True)
+        with closing(self.head_start if self.head_start and not self.head_start.is_closed else Child()) as child:
+            try:
+                outcome = child.executor.submit(_outcome_of, chain, shared, batch)
+                while not wait([outcome], self.deadline.seconds_left).done:
+                    self.deadline.check()
+                return outcome.result()
+            except BrokenExecutor:
+                return None
 
 
 def _computed(chain: Chain, shared: Any, batches: Sequence[Batch[Any]]) -> Outcomes:

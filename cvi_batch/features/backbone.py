@@ -137,7 +137,7 @@ def block_layers(weights: Weights, block: int, quantised: bool) -> Block:
             return Layer(matrix.T, bias)
         # Seven bits, since eight can saturate on x86 without VNNI and give other grades there.
         step = np.abs(matrix).max(1) / 63
-        return Layer(np.rint(matrix.T / step).astype(np.int8), bias, step)
+        return Layer(np.rint(matrix / step[:, None]).astype(np.int8).T, bias, step)
 
     return Block(
         query=layer("attention.attention.query", norm="norm1"),

@@ -209,7 +209,7 @@ def _empty_dataset(layout: Layout, chunk: int) -> xarray.Dataset:
             "chunks": tuple(chunk if dimension == "image" else size for dimension, size in stored.sizes.items()),
             "fill_value": blanks.get(key, ""),
             "_FillValue": None,  # xarray's own, for masking
-            "compressors": [BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
+            "compressors": [BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
             "chunk_key_encoding": {"name": "default", "separator": "."},  # one folder, which one listing covers
         }
     return dataset

@@ -19,7 +19,7 @@ def of_suspects(inputs: np.ndarray, concepts: np.ndarray, sign: Concept) -> np.n
     """The weighted mean features of the patches that show most of a sign, or of worse. Position is left out."""
     order = np.argsort(-concepts[:, sign:].sum(1), kind="stable")
     weights = np.exp(-np.arange(len(order), dtype=np.float32) / SUSPECTS)
-    return weights @ inputs[order, :-1].astype(np.float32) / weights.sum()
+    return weights @ inputs[order, :-1] / weights.sum()
 
 
 def fit_odds(x: np.ndarray, severe: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, float]:

@@ -44,14 +44,15 @@ class Patches:
     @classmethod
     def from_features(cls, features: np.ndarray, names: tuple[str, ...]) -> Self:
         inputs = names.index(LEG_SHARE)
-        others = dict(zip(names[inputs:], features[:, inputs:].T.astype(np.float32), strict=True))
+        features = features.astype(np.float32)  # once, since half floats are slow to convert
+        others = dict(zip(names[inputs:], features[:, inputs:].T, strict=True))
         leg_skin = others.get(LEG_SKIN, np.ones(len(features), np.float32))
         return cls(features[:, :inputs], others[LEG_SHARE], leg_skin)
 
     def to_features(self, names: tuple[str, ...], look: int) -> np.ndarray:
         others = {LEG_SHARE: self.leg_share, LEG_SKIN: self.leg_skin, LOOK: np.full(len(self.inputs), look)}
         wanted = [others[name] for name in names[self.inputs.shape[1] :]]
-        return np.column_stack([self.inputs, *wanted]).astype(np.float32)
+        return np.hstack([self.inputs, np.transpose(wanted)], dtype=np.float32)
 
     @property
     def tokens(self) -> np.ndarray:
@@ -59,7 +60,7 @@ class Patches:
 
     def centred(self, share: float) -> np.ndarray:
         """The inputs, less a share of the leg's mean token. What all its skin has in common is age, light or camera."""
-        inputs = self.inputs.astype(np.float32)
+        inputs = self.inputs.copy()
         if share:
             weights = self.leg_skin + 1e-3
             inputs[:, TOKENS] -= share * (weights @ inputs[:, TOKENS]) / weights.sum()
@@ -67,12 +68,12 @@ class Patches:
 
     def spread(self) -> np.ndarray:
         """The standard deviation of each input over the leg's skin."""
-        inputs, weights = self.inputs.astype(np.float32), self.leg_skin + 1e-3
+        weights = self.leg_skin + 1e-3
         weights /= weights.sum()
-        return np.sqrt(weights @ (inputs - weights @ inputs) ** 2)
+        return np.sqrt(weights @ (self.inputs - weights @ self.inputs) ** 2)
 
     def hand_made(self, name: str) -> np.ndarray:
-        return self.inputs[:, HAND_MADE.index(name) - len(HAND_MADE)].astype(np.float32)
+        return self.inputs[:, HAND_MADE.index(name) - len(HAND_MADE)]
 
 
 type Look = dict[int, Patches]  # by scale

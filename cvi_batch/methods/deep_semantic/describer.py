@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from cvi_batch.clinical import CONCEPTS
-from cvi_batch.features.backbone import PATCH
+from cvi_batch.features.backbone import PATCH, WIDTH
 from cvi_batch.imaging.leg import exact_mask
 from cvi_batch.imaging.photo import Annotation, Photo, resize, resize_marks
 from cvi_batch.methods.abilities import View
@@ -25,6 +25,8 @@ from cvi_batch.methods.thresholds import LegThresholds
 from cvi_batch.synthetic.scene import Scene
 
 MOST_PATCHES = 500  # in one look
+# A view's tokens are rounded to this, which lets them compress to under a third. Training adds far more noise anyway.
+VIEW_STEP = 0.25
 Area = Annotated[int, Field(ge=20, le=450)]
 
 
@@ -103,7 +105,11 @@ class Describer(Method):
         return finder.unacquainted_with(photo.pixels)
 
     def describe(self, photo: Photo) -> Description:
-        return seeing.described(list(self._take_looks(photo)), self.layout)
+        description = seeing.described(list(self._take_looks(photo)), self.layout)
+        if photo.composed:
+            tokens = description.features[..., : WIDTH * len(self.blocks)]
+            tokens[description.kept] = np.rint(tokens[description.kept].astype(np.float32) / VIEW_STEP) * VIEW_STEP
+        return description
 
     def _take_looks(self, photo: Photo) -> Iterator[Sight]:
         """One at a time, so that the second costs nothing unless it is asked for. A training view gets one."""
@@ -160,6 +166,6 @@ class Describer(Method):
         """The mean and the spread of the subject's tokens."""
         pooled = []
         for patches in self.looks(description)[0].values():
-            tokens = patches.tokens[columns.surest(patches.leg_share)].astype(np.float32)
+            tokens = patches.tokens[columns.surest(patches.leg_share)]
             pooled += [tokens.mean(0), tokens.std(0)]
         return np.concatenate(pooled)

@@ -9,7 +9,7 @@ import numpy as np
 from cvi_batch.clinical import Concept
 from cvi_batch.methods.deep_semantic import appearance, pooled_concepts
 from cvi_batch.methods.deep_semantic.columns import Look, finest
-from cvi_batch.methods.deep_semantic.patch_concepts import ConceptModel
+from cvi_batch.methods.deep_semantic.patch_concepts import CLASSES, ConceptModel
 from cvi_batch.methods.description import Layout
 
 
@@ -36,7 +36,9 @@ def evidence(models: dict[int, ConceptModel], look: Look, centring: float, unsee
     """`models` are by scale. A training photo gives its fold, so that it is judged by a network that never saw it."""
     pooled, maps = [], []
     for scale, patches in look.items():
-        strict, lenient = models[scale].maps(patches.centred(centring), unseen_fold)
+        is_skin = patches.leg_skin > 0  # the other patches count for nothing, so the networks are spared them
+        strict, lenient = np.zeros((2, len(is_skin), CLASSES), np.float32)
+        strict[is_skin], lenient[is_skin] = models[scale].maps(patches.centred(centring)[is_skin], unseen_fold)
         counts = patches.leg_skin[:, None]
         brightness, redness, height = map(patches.hand_made, ("brightness_near", "redness_near", "position_y"))
         pooled.append(pooled_concepts.pool(strict * counts, brightness, redness, height))

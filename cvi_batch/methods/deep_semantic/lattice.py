@@ -41,7 +41,7 @@ def steps_around(wished: float) -> tuple[Step, Step]:
 
 def anchor(pixels: np.ndarray, period: float) -> np.ndarray:
     """An (x, y) in px that moves with the picture, up to whole periods: a crest of its wave of that period."""
-    green = pixels[..., 1]
+    green = cv2.extractChannel(pixels, 1)
     across, down = (cv2.reduce(green, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (0, 1))
     return np.array([_crest(across, period), _crest(down, period)])
 

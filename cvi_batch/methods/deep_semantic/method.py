@@ -135,17 +135,19 @@ class DeepSemantic(Describer):
         description = seeing.described([first_sight], self.layout)
         if isinstance(fitted, FittedOnTokens):
             return description, self._predict_from_tokens(fitted, description, classes)
-        seen = [evidence(fitted.concepts, self.looks(description)[0], self.centring)]
+        (first_look,) = self.looks(description)
+        seen = [evidence(fitted.concepts, first_look, self.centring)]
         if self._is_unsettled(fitted, seen[0]):
             description = seeing.described([first_sight, *sights], self.layout)
             seen += [evidence(fitted.concepts, look, self.centring) for look in self.looks(description)[1:]]
-        return description, self._conclude(fitted, seen, self.facts(description), classes)
+        return description, self._conclude(fitted, seen, Facts.of(description, self.layout, first_look), classes)
 
     def predict(self, fitted: Fitted, description: Description, classes: tuple[str, ...]) -> Prediction:
         if isinstance(fitted, FittedOnTokens):
             return self._predict_from_tokens(fitted, description, classes)
-        seen = [evidence(fitted.concepts, look, self.centring) for look in self.looks(description)]
-        return self._conclude(fitted, seen, self.facts(description), classes)
+        looks = self.looks(description)
+        seen = [evidence(fitted.concepts, look, self.centring) for look in looks]
+        return self._conclude(fitted, seen, Facts.of(description, self.layout, looks[0]), classes)
 
     def _severities(self, fitted: FittedOnConcepts, seen: Evidence) -> np.ndarray:
         x = np.concatenate([seen.pooled, seen.appearance]) if self.appearance else seen.pooled

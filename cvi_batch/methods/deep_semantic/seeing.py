@@ -89,7 +89,9 @@ def patches_of(
         facts = replace(facts, inked=float(inked), bandaged=max(found.bandaged, float(dressed)))
     colours = _colours(framed)
     height = (np.nonzero(framed.wanted)[0] + 0.5) / len(framed.wanted)
-    inputs = np.column_stack([tokens, relative_colour(colours, ordinary, skin, framed.wanted), height])
+    inputs = np.hstack(
+        [tokens, relative_colour(colours, ordinary, skin, framed.wanted), height[:, None]], dtype=np.float32
+    )
     angle = quality.typology_angle(np.median(colours[ordinary], axis=0))
     return Patches(inputs, leg_share, leg_skin), replace(facts, skin_angle=angle)
 
