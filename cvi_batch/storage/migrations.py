@@ -58,7 +58,9 @@ FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
             "covered": 1,
             "inked": 1,
         },
-    }
+    },
+    "subspace": {"unlabelled": "instead", "invariant": False, "leaf": 8},
+    "symbolic": {"linkage": "single", "smoothing": 0},
 }
 
 

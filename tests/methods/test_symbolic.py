@@ -1,4 +1,4 @@
-"""Block features, medoids and symbol distances, each against an independent oracle."""
+"""Block features, medoids and symbol distances, each against an independent oracle, and what coarse cuts keep."""
 
 from itertools import combinations
 
@@ -8,7 +8,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
-from cvi_batch.methods.symbolic import blocks, medoids, neighbours
+from cvi_batch.methods.symbolic import Symbolic, blocks, medoids, neighbours
+from tests.methods.drawn_features import accuracy, samples_of
 from tests.oracles import library
 from tests.oracles.inputs import GREY, X
 
@@ -40,7 +41,7 @@ def test_the_value_difference_metric_and_the_votes_match_their_definitions():
         ]
         return np.abs(np.subtract(*given)).sum()
 
-    distances = neighbours.value_differences(neighbours.class_profiles(symbols, y, 4, 3), symbols[0], symbols)
+    distances = neighbours.value_differences(neighbours.class_profiles(symbols, y, 4, 3, 0), symbols[0], symbols)
     np.testing.assert_allclose(distances, [difference(symbols[0], row) for row in symbols], atol=1e-5)
     theirs = KNeighborsClassifier(5, weights="distance").fit(X[:60], y).predict_proba(X[60:61])[0]
     np.testing.assert_allclose(neighbours.Neighbours(X[:60], y).votes(X[60], 5, 3), theirs, atol=1e-5)
@@ -50,3 +51,25 @@ def test_pam_reaches_the_cost_that_the_kmedoids_package_does():
     distances = cdist(X[:200], X[:200])
     theirs = kmedoids.fasterpam(distances, 60, init="build", n_cpu=1)
     assert distances[medoids.pam(distances, 60)].min(0).sum() == pytest.approx(theirs.loss)
+
+
+def test_a_symbol_that_was_seen_once_is_not_certain():
+    symbols, y = np.array([[0], [1], [1], [1]]), np.array([0, 1, 1, 1])
+    once, thrice, never = neighbours.class_profiles(symbols, y, 3, 2, 1)[0]
+    np.testing.assert_allclose([once, thrice, never], [[5 / 8, 3 / 8], [1 / 16, 15 / 16], [1 / 4, 3 / 4]])
+
+
+def test_a_coarse_cut_tells_classes_apart_where_single_link_chains_them_together():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 4
+    textures = np.eye(4)[y, None] + 0.5 * rng.normal(size=(200, 16, 4))
+    noise = rng.lognormal(-2, 0.7, (200, 16, 1)) * rng.normal(size=(200, 16, 48))  # a dense middle, and a thin fringe
+    samples = samples_of(np.sinh(textures @ rng.normal(0, 0.5, (4, 48)) + noise), y)
+    training, testing = samples[np.arange(100)], samples[np.arange(100, 200)]
+
+    def reached(**settings):
+        return accuracy(Symbolic(medoids=100, **settings), training, testing)
+
+    assert reached(levels=25) > 0.9
+    assert reached(levels=25, linkage="single") < 0.5
+    assert reached(levels=(25, 50, 75, 100)) >= reached(levels=100) - 0.01

@@ -16,7 +16,7 @@ import cvi_batch
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.threads import one_thread_for_a_photo
-from cvi_batch.methods import METHODS
+from cvi_batch.methods import METHODS, make_method
 from cvi_batch.storage import parquet, results, store, tensors, upkeep
 from tests.helpers import ROOT, encode, everything_in, folder_of, jpeg, labels, leg, read_csv, scores
 from tests.released import make
@@ -94,6 +94,20 @@ def test_scoring_carries_on_with_each_method_and_what_was_forgotten_stays_so(ver
 
     cvi_batch.forget(folder / "scores", patient=make.ZOE, undo=True)
     assert make.score(folder).processed == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed"),
+    [
+        ("subspace", {"unlabelled": "instead", "invariant": False, "leaf": 8}),
+        ("symbolic", {"linkage": "single", "smoothing": 0}),
+    ],
+)
+def test_a_store_of_format_1_trains_with_what_was_then_fixed_unless_told_otherwise(name, fixed, tmp_path):
+    path = unpacked("v1", name, tmp_path) / "store"
+    assert cvi_batch.train(path, tmp_path / "then").method.model_dump(include=set(fixed)) == fixed
+    today = make_method(name).model_dump(include=set(fixed))
+    assert cvi_batch.train(path, tmp_path / "now", settings=today).method.model_dump(include=set(fixed)) == today
 
 
 def test_an_old_store_trains(old, tmp_path):

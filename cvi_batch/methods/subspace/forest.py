@@ -7,7 +7,7 @@ import numpy as np
 
 from cvi_batch.learning.fitted import Inline
 
-LEAF = 8
+SMALLEST_LEAF, LARGEST_LEAF = 2, 8  # photos
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,16 @@ class Forest:
             nodes = below
 
 
-def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, seed: int) -> Forest:
+def leaf_for(y: np.ndarray) -> int:
+    """A quarter of the average class. Large leaves are steadier, but a class that fills none is never called."""
+    return int(np.clip(np.bincount(y).mean() // 4, SMALLEST_LEAF, LARGEST_LEAF))
+
+
+def fit_forest(x: np.ndarray, y: np.ndarray, trees: int, leaf: int, seed: int) -> Forest:
     """`y` counts from 0 without gaps."""
     from sklearn.ensemble import RandomForestClassifier
 
-    fitted = RandomForestClassifier(trees, min_samples_leaf=LEAF, random_state=seed).fit(x, y)
+    fitted = RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=seed).fit(x, y)
     grown = [estimator.tree_ for estimator in fitted.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in grown[:-1])])
     children = []
@@ -85,7 +90,14 @@ def dependent_groups(flags: np.ndarray) -> np.ndarray:
 
 
 def fit_label_forests(
-    x: np.ndarray, y: np.ndarray, parts: np.ndarray, groups: np.ndarray, trees: int, seed: int, column_per_label: bool
+    x: np.ndarray,
+    y: np.ndarray,
+    parts: np.ndarray,
+    groups: np.ndarray,
+    trees: int,
+    leaf: int | None,
+    seed: int,
+    column_per_label: bool,
 ) -> LabelForests:
     """`parts` is (class, label), and `groups` has each label's group.
 
@@ -96,7 +108,7 @@ def fit_label_forests(
         combination_of_class = np.unique(parts[:, groups == group], axis=0, return_inverse=True)[1].ravel()
         seen, targets = np.unique(combination_of_class[y], return_inverse=True)
         columns = np.flatnonzero(groups == group) if column_per_label else np.arange(x.shape[1])
-        forest = fit_forest(x[:, columns], targets, trees, seed)
+        forest = fit_forest(x[:, columns], targets, trees, leaf or leaf_for(targets), seed)
         forests[int(group)] = GroupForest(
             replace(forest, features=columns[forest.features]),
             to_classes=(seen[:, None] == combination_of_class).astype(np.float32),

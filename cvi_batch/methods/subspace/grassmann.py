@@ -1,11 +1,13 @@
 """Sets of vectors as points on a Grassmann manifold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cvi_batch.learning.fitted import Inline
 from cvi_batch.learning.standardising import Scaling
+from cvi_batch.methods.subspace.framing import Framing
 
 
 def subspace(vectors: np.ndarray, rank: int) -> np.ndarray:
@@ -25,6 +27,7 @@ class Representatives:
     """Some images' subspaces. Any other image is described by how far it lies from each."""
 
     scaling: Inline[Scaling]
+    framing: Framing | None
     bases: np.ndarray  # (representative, rank, feature)
 
     @property
@@ -33,7 +36,7 @@ class Representatives:
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
         """From one image's set of vectors."""
-        return geodesic_distances(_lifted_subspace(self.scaling(vectors), self.rank), self.bases)
+        return geodesic_distances(_lifted_subspace(self.scaling(vectors), self.framing, self.rank), self.bases)
 
     def closeness(self, distances: np.ndarray) -> np.ndarray:
         return np.cos(distances / np.sqrt(self.rank))
@@ -42,15 +45,19 @@ class Representatives:
         return self.closeness(np.array([geodesic_distances(basis, self.bases) for basis in self.bases]))
 
 
-def fit_representatives(sets: np.ndarray, candidates: np.ndarray, count: int, rank: int, seed: int) -> Representatives:
-    """Both are (image, vector, feature). All `sets` give the scaling, and up to `count` candidates are chosen."""
-    scaling = Scaling.of(sets.reshape(-1, sets.shape[2]))
-    chosen = candidates[k_medians(scaling(candidates.mean(1)), count, seed)]
-    return Representatives(scaling, np.array([_lifted_subspace(scaling(vectors), rank) for vectors in chosen]))
+def fit_representatives(
+    scaling: Scaling, framing: Framing | None, pools: Sequence[np.ndarray], count: int, rank: int, seed: int
+) -> Representatives:
+    """Up to `count` from each pool of (image, vector, feature), so that a large pool cannot crowd out a small one."""
+    chosen = np.concatenate([pool[k_medians(scaling(pool.mean(1)), count, seed)] for pool in pools])
+    bases = [_lifted_subspace(scaling(vectors), framing, rank) for vectors in chosen]
+    return Representatives(scaling, framing, np.array(bases))
 
 
-def _lifted_subspace(z: np.ndarray, rank: int) -> np.ndarray:
+def _lifted_subspace(z: np.ndarray, framing: Framing | None, rank: int) -> np.ndarray:
     """With a constant added, since a line through the origin cannot tell a centred vector from its opposite."""
+    if framing:
+        z = framing.played_down(z)
     z = z / (np.linalg.norm(z, axis=1, keepdims=True) + 1e-9)
     return subspace(np.pad(z, ((0, 0), (0, 1)), constant_values=1), rank)
 

@@ -11,6 +11,7 @@ from cvi_batch.features.backbone import PATCH, WIDTH
 from cvi_batch.imaging.photo import Photo, in_pixels, resize
 from cvi_batch.learning.fitted import Inline
 from cvi_batch.learning.projection import Projection
+from cvi_batch.learning.standardising import Scaling
 from cvi_batch.learning.targets import Targets
 from cvi_batch.methods.base import Method, Prediction, plain_prediction
 from cvi_batch.methods.description import Description, Layout
@@ -18,6 +19,7 @@ from cvi_batch.methods.equipment import Equipment
 from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.subspace import finetuning
 from cvi_batch.methods.subspace.forest import LabelForests, dependent_groups, fit_label_forests
+from cvi_batch.methods.subspace.framing import fit_framing
 from cvi_batch.methods.subspace.grassmann import Representatives, fit_representatives
 from cvi_batch.methods.subspace.linear import Head, fit_head, fit_kernel_ridge
 
@@ -61,13 +63,19 @@ class Subspace(Method):
     rank: int = Field(1, ge=1, le=len(CROPS))
     """The dimension of each image set's subspace."""
     representatives: int = Field(200, ge=1)
-    """The most K-medians representatives of the unlabelled images."""
+    """The most K-medians representatives of the labelled photos, and again of the unlabelled ones."""
+    unlabelled: Literal["added", "instead", "ignored"] = "added"
+    """Whether unlabelled photos add representatives, give the only ones as in the paper, or are not used at all."""
+    invariant: bool = True
+    """Play down what differs between the crops of one photo. Unlabelled photos help to learn that."""
     hide: float = Field(0, ge=0, lt=1)
     """The share of training labels to hide, for experiments on sets that have no unlabelled images."""
     oblique: bool = True
     """Let the forest split along discriminant directions of the distances. Off, it splits on single ones."""
     trees: int = Field(200, ge=1)
     """Trees in each forest."""
+    leaf: int | None = Field(None, ge=1)
+    """The fewest photos in a tree's leaf. Unless set it is 8, or as few as 2 where labels are scarce."""
     classifier: Literal["forest", "network"] = "forest"
     """`network` is the paper's baseline: the network's own output, or a linear layer on the frozen one."""
 
@@ -140,16 +148,30 @@ class Subspace(Method):
         if self.classifier == "network":
             return FittedBaseline(fit_head(sets[labelled, 0], parts[y]) if self.network == FROZEN else None)
 
-        candidates = sets if labelled.all() else sets[~labelled]
-        representatives = fit_representatives(sets, candidates, self.representatives, self.rank, seed)
+        representatives = self._fit_representatives(sets, labelled, seed)
         x = np.array([representatives.distances(vectors) for vectors in sets[labelled]])
         directions = None
         if self.oblique:
             closeness, among = representatives.closeness(x), representatives.closeness_to_each_other()
             directions, x = fit_kernel_ridge(closeness, among, parts[y], RIDGE_PENALTY)
         groups = dependent_groups(parts[y]) if self.labels else np.zeros(parts.shape[1], int)
-        forests = fit_label_forests(x, y, parts, groups, self.trees, seed, column_per_label=self.oblique)
+        forests = fit_label_forests(x, y, parts, groups, self.trees, self.leaf, seed, column_per_label=self.oblique)
         return FittedForest(representatives, directions, forests)
+
+    def _fit_representatives(self, sets: np.ndarray, labelled: np.ndarray, seed: int) -> Representatives:
+        """Distances to n photos show only n directions, so a few unlabelled ones cannot stand for the labelled too."""
+        if self.unlabelled == "ignored" or labelled.all():
+            sets = standard = sets[labelled]
+            pools = [sets]
+        elif self.unlabelled == "instead":
+            standard = sets
+            pools = [sets[~labelled]]
+        else:
+            standard = sets[labelled]  # unlabelled photos may be of anything, and must not move the centre
+            pools = [standard, sets[~labelled]]
+        scaling = Scaling.of(standard.reshape(-1, sets.shape[2]))
+        framing = fit_framing(sets, scaling) if self.invariant else None
+        return fit_representatives(scaling, framing, pools, self.representatives, self.rank, seed)
 
     def predict(
         self, fitted: FittedForest | FittedBaseline, description: Description, classes: tuple[str, ...]

@@ -16,7 +16,7 @@ from cvi_batch.methods.base import Method, OneOrMore, Prediction, plain_predicti
 from cvi_batch.methods.description import Description, Layout
 from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.symbolic import blocks
-from cvi_batch.methods.symbolic.alphabet import Alphabet, fit_alphabet
+from cvi_batch.methods.symbolic.alphabet import Alphabet, Linkage, fit_alphabet
 from cvi_batch.methods.symbolic.neighbours import Neighbours, class_profiles
 
 FEATURES = tuple(name for names in blocks.NAMES.values() for name in names)
@@ -61,7 +61,11 @@ class Symbolic(Method):
     medoids: int = Field(400, ge=2, le=2000)
     """CLARA's clusters."""
     levels: OneOrMore[PositiveInt] = (100, 200, 300, 400)
-    """Where to cut the single-link tree of medoids. Each cut gives each block one symbol."""
+    """Where to cut the tree of medoids. Each cut gives each block one symbol."""
+    linkage: Linkage = "ward"
+    """How the tree joins medoids. The paper's `single` gives most blocks the same symbol at the coarse cuts."""
+    smoothing: float = Field(1, ge=0)
+    """How many images' worth of the overall class shares is added to each symbol's own. The paper has 0."""
     neighbours: int = Field(1, ge=1)
     """The k of k-NN. The paper compares 1, 3 and 5."""
     representation: Literal["symbols", "pca", "raw"] = "symbols"
@@ -95,14 +99,15 @@ class Symbolic(Method):
         scaling = Scaling.of(every_block)
         z = scaling(every_block)
         if self.representation == "symbols":
-            return Representation(scaling, alphabet=fit_alphabet(z, self.medoids, self.levels, seed))
+            return Representation(scaling, alphabet=fit_alphabet(z, self.medoids, self.levels, self.linkage, seed))
         if self.representation == "pca":
             return Representation(scaling, pca=fit_pca(z.reshape(len(vectors), -1), PCA_COMPONENTS))
         return Representation(scaling)
 
     def _remember(self, rows: np.ndarray, y: np.ndarray, classes: int) -> Neighbours:
-        profiles = class_profiles(rows, y, self.medoids, classes) if self.representation == "symbols" else None
-        return Neighbours(rows, y, profiles)
+        if self.representation != "symbols":
+            return Neighbours(rows, y)
+        return Neighbours(rows, y, class_profiles(rows, y, self.medoids, classes, self.smoothing))
 
     def _trust(self, rows: np.ndarray, samples: Samples, seed: int) -> np.ndarray:
         """One neighbour's vote would claim certainty. It is worth what such votes were on held-out photos."""

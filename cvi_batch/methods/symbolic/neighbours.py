@@ -24,13 +24,17 @@ class Neighbours:
         return weights / weights.sum()
 
 
-def class_profiles(symbols: np.ndarray, y: np.ndarray, alphabet: int, classes: int) -> np.ndarray:
-    """(attribute, symbol, class): P(class | the attribute has that symbol). An unseen symbol takes the prior."""
+def class_profiles(symbols: np.ndarray, y: np.ndarray, alphabet: int, classes: int, smoothing: float) -> np.ndarray:
+    """(attribute, symbol, class): P(class | the attribute has that symbol). An unseen symbol takes the prior.
+
+    Each symbol starts with `smoothing` images spread as the prior is, or one that was seen once would be certain.
+    """
     counts = np.zeros((symbols.shape[1], alphabet, classes), np.float32)
     np.add.at(counts, (np.arange(symbols.shape[1]), symbols, y[:, None]), 1)
     totals = counts.sum(2, keepdims=True)
     prior = np.bincount(y, minlength=classes) / len(y)
-    return np.where(totals > 0, counts / np.maximum(totals, 1), prior).astype(np.float32)
+    shares = (counts + smoothing * prior) / np.maximum(totals + smoothing, 1)
+    return np.where(totals > 0, shares, prior).astype(np.float32)
 
 
 def value_differences(profiles: np.ndarray, row: np.ndarray, others: np.ndarray) -> np.ndarray:
