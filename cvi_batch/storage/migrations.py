@@ -60,7 +60,7 @@ FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
         },
     },
     "subspace": {"unlabelled": "instead", "invariant": False, "leaf": 8},
-    "symbolic": {"linkage": "single", "smoothing": 0},
+    "symbolic": {"linkage": "single", "smoothing": 0, "neighbours": 1},
 }
 
 

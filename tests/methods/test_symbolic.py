@@ -41,7 +41,9 @@ def test_the_value_difference_metric_and_the_votes_match_their_definitions():
         ]
         return np.abs(np.subtract(*given)).sum()
 
-    distances = neighbours.value_differences(neighbours.class_profiles(symbols, y, 4, 3, 0), symbols[0], symbols)
+    distances = neighbours.value_differences(
+        neighbours.class_profiles(symbols[..., None], y, 4, 3, 0), symbols[0], symbols
+    )
     np.testing.assert_allclose(distances, [difference(symbols[0], row) for row in symbols], atol=1e-5)
     theirs = KNeighborsClassifier(5, weights="distance").fit(X[:60], y).predict_proba(X[60:61])[0]
     np.testing.assert_allclose(neighbours.Neighbours(X[:60], y).votes(X[60], 5, 3), theirs, atol=1e-5)
@@ -53,10 +55,13 @@ def test_pam_reaches_the_cost_that_the_kmedoids_package_does():
     assert distances[medoids.pam(distances, 60)].min(0).sum() == pytest.approx(theirs.loss)
 
 
-def test_a_symbol_that_was_seen_once_is_not_certain():
-    symbols, y = np.array([[0], [1], [1], [1]]), np.array([0, 1, 1, 1])
-    once, thrice, never = neighbours.class_profiles(symbols, y, 3, 2, 1)[0]
-    np.testing.assert_allclose([once, thrice, never], [[5 / 8, 3 / 8], [1 / 16, 15 / 16], [1 / 4, 3 / 4]])
+def test_a_symbol_that_one_block_has_hardly_seen_means_what_it_does_in_the_others():
+    first_block, second_block, y = [0, 1, 1, 1], [2, 2, 2, 2], np.array([0, 1, 1, 1])
+    symbols = np.column_stack([first_block, second_block])[..., None]
+    in_first, in_second = neighbours.class_profiles(symbols, y, 4, 2, 2)[..., 0]
+    anywhere = np.array([1.25 / 2, 0.25 / 4, 1.25 / 5, 0.25])  # class 0's share, with one image of the prior
+    np.testing.assert_allclose(in_first, ([1, 0, 0, 0] + 2 * anywhere) / [3, 5, 2, 2])
+    np.testing.assert_allclose(in_second, ([0, 0, 1, 0] + 2 * anywhere) / [2, 2, 6, 2])
 
 
 def test_a_coarse_cut_tells_classes_apart_where_single_link_chains_them_together():

@@ -100,7 +100,7 @@ def test_scoring_carries_on_with_each_method_and_what_was_forgotten_stays_so(ver
     ("name", "fixed"),
     [
         ("subspace", {"unlabelled": "instead", "invariant": False, "leaf": 8}),
-        ("symbolic", {"linkage": "single", "smoothing": 0}),
+        ("symbolic", {"linkage": "single", "smoothing": 0, "neighbours": 1}),
     ],
 )
 def test_a_store_of_format_1_trains_with_what_was_then_fixed_unless_told_otherwise(name, fixed, tmp_path):

@@ -64,9 +64,9 @@ class Symbolic(Method):
     """Where to cut the tree of medoids. Each cut gives each block one symbol."""
     linkage: Linkage = "ward"
     """How the tree joins medoids. The paper's `single` gives most blocks the same symbol at the coarse cuts."""
-    smoothing: float = Field(1, ge=0)
-    """How many images' worth of the overall class shares is added to each symbol's own. The paper has 0."""
-    neighbours: int = Field(1, ge=1)
+    smoothing: float = Field(2, ge=0)
+    """How many images' worth of a symbol's classes in all blocks is added to those in each. The paper has 0."""
+    neighbours: int = Field(3, ge=1)
     """The k of k-NN. The paper compares 1, 3 and 5."""
     representation: Literal["symbols", "pca", "raw"] = "symbols"
     """`pca` and `raw` are the paper's baselines, by Euclidean distance."""
@@ -107,10 +107,11 @@ class Symbolic(Method):
     def _remember(self, rows: np.ndarray, y: np.ndarray, classes: int) -> Neighbours:
         if self.representation != "symbols":
             return Neighbours(rows, y)
-        return Neighbours(rows, y, class_profiles(rows, y, self.medoids, classes, self.smoothing))
+        symbols = rows.reshape(len(rows), blocks.COUNT, -1)
+        return Neighbours(rows, y, class_profiles(symbols, y, self.medoids, classes, self.smoothing))
 
     def _trust(self, rows: np.ndarray, samples: Samples, seed: int) -> np.ndarray:
-        """One neighbour's vote would claim certainty. It is worth what such votes were on held-out photos."""
+        """A few neighbours' votes would claim certainty. They are worth what such votes were on held-out photos."""
         y, classes = samples.labels, len(samples.classes)
         folds = assign_folds(y, samples.groups, 5, seed)
         right = []

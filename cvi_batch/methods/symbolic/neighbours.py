@@ -25,16 +25,23 @@ class Neighbours:
 
 
 def class_profiles(symbols: np.ndarray, y: np.ndarray, alphabet: int, classes: int, smoothing: float) -> np.ndarray:
-    """(attribute, symbol, class): P(class | the attribute has that symbol). An unseen symbol takes the prior.
+    """(attribute, symbol, class): P(class | the attribute has that symbol). An attribute is one block at one level.
 
-    Each symbol starts with `smoothing` images spread as the prior is, or one that was seen once would be certain.
+    `symbols` is (image, block, level). One block sees most symbols once or never, so each starts with `smoothing`
+    images, shared out as that symbol's classes are in all blocks. With none, an unseen symbol takes the prior.
     """
-    counts = np.zeros((symbols.shape[1], alphabet, classes), np.float32)
-    np.add.at(counts, (np.arange(symbols.shape[1]), symbols, y[:, None]), 1)
-    totals = counts.sum(2, keepdims=True)
+    _, blocks, levels = symbols.shape
+    counts = np.zeros((blocks, levels, alphabet, classes), np.float32)
+    np.add.at(counts, (*np.indices((blocks, levels)), symbols, y[:, None, None]), 1)
     prior = np.bincount(y, minlength=classes) / len(y)
-    shares = (counts + smoothing * prior) / np.maximum(totals + smoothing, 1)
-    return np.where(totals > 0, shares, prior).astype(np.float32)
+    in_any_block = _shares(counts.sum(0) + prior, prior)
+    profiles = _shares(counts + smoothing * in_any_block, prior)
+    return profiles.reshape(-1, alphabet, classes).astype(np.float32)
+
+
+def _shares(counts: np.ndarray, if_none: np.ndarray) -> np.ndarray:
+    totals = counts.sum(-1, keepdims=True)
+    return np.where(totals > 0, counts / np.maximum(totals, 1e-12), if_none)
 
 
 def value_differences(profiles: np.ndarray, row: np.ndarray, others: np.ndarray) -> np.ndarray:
