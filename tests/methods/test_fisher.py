@@ -1,5 +1,6 @@
 """Descriptors, detectors and encodings, each against an independent oracle."""
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -51,6 +52,19 @@ def test_a_detector_finds_what_vlfeats_finds(vl, detector):
     assert cdist([spot[:2] for spot in spots], ours[:, :2]).min(1).max() < 1.5
     if "multiscale" not in detector:
         assert (near & (np.abs(np.log(ours[:, 2:] / theirs[:, 2])) < 0.35))[:4].any(1).sum() >= 3
+
+
+@pytest.mark.parametrize("detector", vlfeat.DETECTORS)
+def test_a_white_mark_in_the_margin_hides_no_point_of_faint_tissue(detector):
+    speckle = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(200, 300)), (0, 0), 2.5)
+    scan = np.rint(40 + 4 * speckle / speckle.std()).astype(np.uint8)
+    marked = scan.copy()
+    marked[95:105, 270:280] = 255
+
+    def in_tissue(grey):
+        return (detect(grey, detector)[:, 0] < 180).sum()
+
+    assert in_tissue(marked) >= 0.95 * in_tissue(scan) > 50
 
 
 def whole(codebook, encoding, x=X):
