@@ -84,7 +84,9 @@ def main(version: Annotated[bool, Option("--version", callback=_version, help="P
 
 
 def _value(text: str) -> Any:
-    """A TOML value, a list with commas, or else plain text."""
+    """A TOML value, `null`, a list with commas, or else plain text."""
+    if text == "null":
+        return None
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except RecursionError:

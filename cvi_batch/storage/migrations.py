@@ -58,7 +58,10 @@ FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
             "covered": 1,
             "inked": 1,
         },
-    }
+    },
+    "fisher": {"faint_points": False},
+    "subspace": {"unlabelled": "instead", "invariant": False, "leaf": 8},
+    "symbolic": {"linkage": "single", "smoothing": 0, "neighbours": 1},
 }
 
 

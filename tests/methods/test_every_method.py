@@ -97,7 +97,7 @@ def test_several_labels_and_unlabelled_rows_go_from_manifest_to_scores(backbone,
         {"unlabelled": 12},
     )
     assert metrics["auc_macro"] > 0.9
-    assert len(cvi_batch.train(tmp_path / "s", tmp_path / "m").fitted.representatives.bases) == 12
+    assert len(cvi_batch.train(tmp_path / "s", tmp_path / "m").fitted.representatives.bases) == 36 + 12
     cvi_batch.score(patterns, tmp_path / "scores", model=tmp_path / "m", scheduler="sync")
     for row in scores(tmp_path / "scores").values():
         assert row["label"] == (

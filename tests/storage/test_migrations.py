@@ -16,8 +16,9 @@ import cvi_batch
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.photo import Photo
 from cvi_batch.learning.threads import one_thread_for_a_photo
-from cvi_batch.methods import METHODS
+from cvi_batch.methods import METHODS, make_method
 from cvi_batch.storage import parquet, results, store, tensors, upkeep
+from cvi_batch.storage.model import load_model
 from tests.helpers import ROOT, encode, everything_in, folder_of, jpeg, labels, leg, read_csv, scores
 from tests.released import make
 
@@ -94,6 +95,35 @@ def test_scoring_carries_on_with_each_method_and_what_was_forgotten_stays_so(ver
 
     cvi_batch.forget(folder / "scores", patient=make.ZOE, undo=True)
     assert make.score(folder).processed == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed"),
+    [
+        ("subspace", {"unlabelled": "instead", "invariant": False, "leaf": 8}),
+        ("symbolic", {"linkage": "single", "smoothing": 0, "neighbours": 1}),
+    ],
+)
+def test_a_store_of_format_1_trains_with_what_was_then_fixed_unless_told_otherwise(name, fixed, tmp_path):
+    path = unpacked("v1", name, tmp_path) / "store"
+    assert cvi_batch.train(path, tmp_path / "then").method.model_dump(include=set(fixed)) == fixed
+    today = make_method(name).model_dump(include=set(fixed))
+    assert cvi_batch.train(path, tmp_path / "now", settings=today).method.model_dump(include=set(fixed)) == today
+
+
+def test_a_fisher_store_and_model_of_format_1_keep_their_detectors_threshold(tmp_path):
+    folder = unpacked("v1", "fisher", tmp_path)
+    assert not store.Store(str(folder / "store")).method.faint_points
+    assert not load_model(folder / "model").method.faint_points
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])  # format 1 could not be taught
+def test_an_old_taught_model_keeps_its_lesson_and_knows_its_photos(version, tmp_path):
+    taught = cvi_batch.load_model(RELEASED / version / "taught.safetensors")
+    assert [taught.grade(leg(band).pixels)["urgency"] for band in (1, 2, 5)] == ["mild", "moderate", "ulcer"]
+    with pytest.raises(cvi_batch.InputError, match="Left out: 5 trained_on"):
+        first_five = cvi_batch.draw(tmp_path / "legs", per_band=1, seed=5)
+        cvi_batch.evaluate(first_five, tmp_path / "out", model=RELEASED / version / taught.name, scheduler="sync")
 
 
 def test_an_old_store_trains(old, tmp_path):

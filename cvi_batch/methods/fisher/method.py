@@ -37,12 +37,14 @@ class FittedFisher:
 class Fisher(Method):
     name = "fisher"
     side = 1024
-    describing = ("descriptor", "detector", "denoise", "patches")
+    describing = ("descriptor", "detector", "faint_points", "denoise", "patches")
 
     descriptor: Literal["daisy", "sift", "liop", "intensity", "sift+intensity"] = "daisy"
     """The local descriptor."""
     detector: Literal["dense"] | Detector = "dense"
     """A regular grid, or an interest-point detector."""
+    faint_points: bool = True
+    """Keep a detector's points down to 0.1% of the highest contrast. Off, Hessian stops at 3% and Harris at 18%."""
     scales: OneOrMore[Literal[16, 24, 32, 48, 64, 96]] = (24, 32, 48)
     """Patch sizes in px. Training may use fewer than the store holds."""
     patches: int = Field(1024, ge=16, le=20_000)
@@ -94,7 +96,7 @@ class Fisher(Method):
         grey = self.grey(photo)
         if min(grey.shape) < 1.5 * self.scales[0]:
             raise Rejected(Reason.TOO_SMALL, f"The image is too small for patches of {self.scales[0]} px.")
-        found = None if self.detector == "dense" else detect(grey, self.detector)
+        found = None if self.detector == "dense" else detect(grey, self.detector, self.faint_points)
         description = Description.blank(self.layout)
         for place, scale in enumerate(self.scales):
             level, points = self.level(grey, scale, found)
