@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvi_batch.clinical import SEVERITIES
+from cvi_batch.clinical import SEVERITIES, Reason, Status
 from cvi_batch.cluster.connect import Scheduler
 from cvi_batch.errors import InputError
 from cvi_batch.evaluation.answers import Answer, answers_from_source, answers_from_store
@@ -69,6 +69,8 @@ def _trial(model: Model, in_any_order: Iterable[Answer]) -> Trial:
     catalogue = Catalogue(column("image"), column("patient"), column("person"), column("inputs"), pictures.item)
     design = PROTOCOL | {"model": model.name, "model_id": model.model_id}
     caveats = [NO_RECORD] if model.experience.signatures is None else []
+    if failed := sum(left_out.get(reason, 0) for reason in Reason if reason.status == Status.FAILED):
+        caveats.append(f"{failed} photos could not be read or graded, through no fault of their own. Run this again.")
     return Trial(tests, catalogue, model.method, design, left_out, caveats + model.warnings)
 
 

@@ -44,8 +44,11 @@ def taught_model(base: Model, store: Store, settings: Mapping[str, Any] | None, 
         log.warning(NO_MEMORY, base.name)
 
     verdict = _verdict(base, examples, group_of[were_learned(sketches_of(store), len(group_of), base)], seed)
-    words = [verdict.words, *([] if verdict.is_gain else ["So the new file grades exactly as its base does."])]
-    words += [NO_RANDOM_SAMPLE] if are_decided(store.photos.inputs.values) else []
+    words = [verdict.words]
+    if not verdict.is_gain:
+        words.append(f"So the new file grades exactly as its base does{', thresholds aside' if settings else ''}.")
+    if are_decided(store.photos.inputs.values):
+        words.append(NO_RANDOM_SAMPLE)
     (log.info if verdict.is_gain else log.warning)("%s", " ".join(words))
 
     model = base

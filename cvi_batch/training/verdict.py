@@ -69,46 +69,49 @@ class HeldOut:
 
     def verdict(self) -> Verdict:
         base, taught = self._figures_of(self.base), self._figures_of(self.taught)
-        fixed, spoiled = self._is_right & ~self._was_right, self._was_right & ~self._is_right
+        fixed, spoiled = int(self._fixed.sum()), int(self._spoiled.sum())
         figures = {"images": len(self.labels), "groups": len(set(self.groups)), "base": base, "taught": taught}
-        figures |= {"fixed": int(fixed.sum()), "spoiled": int(spoiled.sum()), "accuracy_gain": self._gain._asdict()}
+        figures |= {"fixed": fixed, "spoiled": spoiled, "accuracy_gain": self._gain._asdict()}
         counts = (
             f"On {len(self.labels)} photos of held-out patients, the base made {base['errors']} errors and the taught "
-            f"model {taught['errors']}: it mended {fixed.sum()} and spoiled {spoiled.sum()}."
+            f"model {taught['errors']}: it mended {fixed} and spoiled {spoiled}."
         )
         if "severe" in self.classes:
             counts += f" False alarms went from {base['false_alarms']} to {taught['false_alarms']}."
         if base["severe"]:
             missed = f"{base['severe_missed']} to {taught['severe_missed']}"
             counts += f" Of {base['severe']} severe legs, those graded lower went from {missed}."
-        if taught["errors"] >= base["errors"]:
-            finding, words = Finding.NO_GAIN, "NO GAIN."
-        elif chi2_contingency(crosstab(self.labels, self.taught.predicted).count).pvalue > BY_CHANCE:
-            finding, words = Finding.NO_GAIN, "NO GAIN: its grades follow these labels no better than chance might."
-        elif RIGHT_TO_WRONG * share(spoiled, self._was_right) > share(fixed, ~self._was_right):
-            finding, words = Finding.NO_GAIN, "NO GAIN: it spoils too many of the grades that were right."
-        elif taught["severe_unnoticed"] > base["severe_unnoticed"]:
-            finding, words = Finding.NO_GAIN, "NO GAIN: more severe legs would be graded lower without review."
-        elif self._gain.interval and self._gain.interval[0] > 0:
-            finding, words = Finding.BETTER, "The taught model is better."
-        else:
-            finding, words = (
-                Finding.PROBABLY_BETTER,
-                "The taught model seems better. More photos would tell for sure.",
-            )
+        finding, words = self._finding(base, taught)
         return Verdict(finding, f"{words} {counts}", plain(figures))
+
+    def _finding(self, base: dict[str, Any], taught: dict[str, Any]) -> tuple[Finding, str]:
+        if taught["errors"] >= base["errors"]:
+            return Finding.NO_GAIN, "NO GAIN."
+        if chi2_contingency(crosstab(self.labels, self.taught.predicted).count).pvalue > BY_CHANCE:
+            return Finding.NO_GAIN, "NO GAIN: its grades follow these labels no better than chance might."
+        if RIGHT_TO_WRONG * share(self._spoiled, self._was_right) > share(self._fixed, ~self._was_right):
+            return Finding.NO_GAIN, "NO GAIN: it spoils too many of the grades that were right."
+        if taught["severe_unnoticed"] > base["severe_unnoticed"]:
+            return Finding.NO_GAIN, "NO GAIN: more severe legs would be graded lower without review."
+        if self._gain.interval and self._gain.interval[0] > 0:
+            return Finding.BETTER, "The taught model is better."
+        return Finding.PROBABLY_BETTER, "The taught model seems better. More photos would tell for sure."
 
     @cached_property
     def _was_right(self) -> np.ndarray:
         return self.base.predicted == self.labels
 
     @cached_property
-    def _is_right(self) -> np.ndarray:
-        return self.taught.predicted == self.labels
+    def _fixed(self) -> np.ndarray:
+        return ~self._was_right & (self.taught.predicted == self.labels)
+
+    @cached_property
+    def _spoiled(self) -> np.ndarray:
+        return self._was_right & (self.taught.predicted != self.labels)
 
     @cached_property
     def _gain(self) -> Estimate:
-        gains = self._is_right.astype(int) - self._was_right
+        gains = self._fixed.astype(int) - self._spoiled
         resampled = np.array([gains[chosen].mean() for chosen in jackknife(self.groups)])
         return of_difference(resampled, None, len(set(self.groups)))
 
