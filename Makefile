@@ -15,6 +15,10 @@ setup: .venv/installed-$(EXTRAS)
 
 demo: setup
 	$(BIN)/cvi-batch run jobs/demo.toml
+	@if $(BIN)/python -m cvi_batch.features.weights; then \
+		$(BIN)/cvi-batch score out/demo/uploads --out out/demo/worklist && \
+		echo "Open out/demo/worklist/report.html, or work the list with: $(BIN)/cvi-batch review out/demo/worklist"; \
+	else echo "So the demo leaves out the default model. See out/demo/scores/report.html."; fi
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --max-worker-restart 0

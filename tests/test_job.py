@@ -1,12 +1,15 @@
 """Job files."""
 
+import os
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cvi_batch.job import read_job
 from cvi_batch.storage.model import load_model
-from tests.helpers import ROOT, cli, folder_of, scores
+from tests.helpers import INSTALLED, ROOT, cli, folder_of, scores
 
 JOBS = ROOT / "jobs"
 
@@ -20,6 +23,22 @@ def test_the_demo_runs_the_whole_pipeline_and_says_its_legs_are_drawn(tmp_path):
     assert "not photos" in result.output
     assert len(scores(tmp_path / "out/demo/scores")) == 20
     assert load_model(tmp_path / "out/demo/model.safetensors").figures["images"] == 25
+
+
+@pytest.mark.parametrize("has_backbone", [True, False])
+def test_make_demo_shows_the_default_models_worklist_only_if_it_can(request, has_backbone, tmp_path):
+    environment = dict(os.environ)
+    if has_backbone:
+        request.getfixturevalue("backbone")
+    else:
+        environment["CVI_BATCH_BACKBONE"] = str(tmp_path / "nowhere")
+    folder_of(tmp_path, {"jobs/demo.toml": 'draw = { out = "../out/demo/uploads", per_band = 1 }'})
+    command = ["make", "--file", ROOT / "Makefile", "--old-file=setup", f"BIN={INSTALLED.parent}", "demo"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=180)
+    assert (done.returncode, "cvi-batch review" in done.stdout) == (0, has_backbone)
+    assert (
+        not has_backbone or scores(tmp_path / "out/demo/worklist")["imagedata/5/drawn-0000.png"]["urgency"] == "ulcer"
+    )
 
 
 @pytest.mark.parametrize("job", sorted(JOBS.glob("*.toml")), ids=lambda path: path.name)

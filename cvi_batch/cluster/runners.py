@@ -114,7 +114,7 @@ def starting_processes() -> Iterator[None]:
 
 
 def _set_up_child(parent: int) -> None:
-    """It dies with its parent."""
+    """It dies with its parent, and is ready for a bag."""
     gc.set_threshold(RARE_COLLECTION)
 
     def watch() -> None:
@@ -123,3 +123,4 @@ def _set_up_child(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    import dask.bag  # noqa: F401

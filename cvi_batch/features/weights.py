@@ -1,6 +1,7 @@
-"""The backbone's weights: from a folder that the user names, or once from Hugging Face."""
+"""The backbone's weights: from a folder that the user names, or once from Hugging Face. Run it to fetch them."""
 
 import os
+import sys
 import threading
 from functools import cache
 from hashlib import file_digest
@@ -53,3 +54,10 @@ def load_backbone(folder: str | None = None, device: str = "cpu") -> Backbone:
 def _loaded(folder: str | None, device: str) -> Backbone:
     weights = safetensors.numpy.load_file(find_weights(folder))
     return Backbone(weights) if device == "cpu" else TorchBackbone(weights, device.removeprefix("torch-"))
+
+
+if __name__ == "__main__":
+    try:
+        print(f"The backbone is at {find_weights(None)}.")
+    except InputError as problem:
+        sys.exit(str(problem))

@@ -24,7 +24,6 @@ def score_photos(photos: Bag) -> Bag:
 
 def get_ready() -> None:
     """Import what any model's first batch would otherwise wait for. Arrow asks for pandas when it makes a table."""
-    import dask.bag  # noqa: F401
     import pandas  # noqa: F401
 
 
