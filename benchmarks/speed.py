@@ -1,7 +1,7 @@
 """Time whole commands and their Python functions, each beside a peer or its floor in the same run.
 
-Sections: peer (500 12 MP JPEGs), cold (one photo, and --help), sources (formats, archives and S3), methods (every
-command for every method), scale (10,000 and 100,000 photos, and workers), large (10,000 12 MP JPEGs).
+Sections: peer (12 MP photos, beside three scripts), cold (one photo, and --help), sources (formats, archives and S3),
+methods (every command for every method), scale (10,000 and 100,000 photos, and workers), large (10,000 12 MP JPEGs).
 """
 
 import argparse
@@ -72,11 +72,19 @@ def versus(name, cost, other, theirs):
 
 
 def peer(options):
-    folder = photos.fill(Path("peer"), jpegs(), 500, ".jpg")
-    print(f"500 JPEGs of 12 MP and {sum(map(len, jpegs())) / len(jpegs()) / 1e6:.1f} MB.")
+    """The other two peers run on the CPU alone."""
+    kinds = {"jpeg": (jpegs, 500, ".jpg"), "heic": (lambda: list(heics()), 100, ".heic")}
+    contents, count, suffix = kinds[options.format]
+    folder = photos.fill(Path("peer"), contents(), count, suffix)
+    print(f"{count} photos of 12 MP and {np.mean([path.stat().st_size for path in folder.iterdir()]) / 1e6:.1f} MB.")
     device = "--device", options.device
-    versus("score", score(folder, *device), "Pillow and ResNet-50", python("peer", folder, "peer.csv", *device))
+    ours = score(folder, *device)
     print(json.loads(Path("out/run.json").read_text())["seconds"])
+    versus("score", ours, "Pillow and ResNet-50", python("peer", folder, "peer.csv", *device))
+    if options.device == "cpu":
+        measure(sys.executable, "-c", "from benchmarks.peer_tuned import export; export()")
+        versus("score", ours, "The same, tuned", python("peer_tuned", folder, "peer.csv"))
+        versus("score", ours, "DINOv2-small", python("peer_dino", folder, "peer.csv"))
 
 
 def cold(options):
@@ -197,6 +205,7 @@ def main():
     parser.add_argument("--photos", type=int, default=200, help="for sources and methods")
     parser.add_argument("--large", type=int, default=10_000, help="photos, for large")
     parser.add_argument("--methods", nargs="+", default=list(METHODS))
+    parser.add_argument("--format", choices=("jpeg", "heic"), default="jpeg", help="for peer")
     parser.add_argument("--device", default="cpu", help="for peer")
     options = parser.parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join(

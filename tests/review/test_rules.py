@@ -140,7 +140,7 @@ def test_a_photo_that_could_not_be_read_waits_on_the_list_and_is_new_once_it_has
         tmp_path / "o",
     )
     with monkeypatch.context() as patch:
-        patch.setattr("cvi_batch.storage.model.Model.grade", lambda *_: 1 / 0)
+        patch.setattr("cvi_batch.storage.model.Model.assess", lambda *_: 1 / 0)
         assert new(score(source / "m.csv", out)) == {"review": 2}
         assert new(score(source / "m.csv", out)) == {}
     assert open_legs(out) == {"A": "review", "B": "review"}

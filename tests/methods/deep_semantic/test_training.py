@@ -29,12 +29,20 @@ def test_views_name_their_photo_and_carry_its_labels(deep_store):
 
 
 def test_a_coarse_patch_is_the_mean_of_the_fine_ones_in_it(deep_store):
-    photo = cvi_batch.open_store(deep_store).isel(image=1).load()
+    photo = cvi_batch.open_store(deep_store).isel(image=0).load()
     fine, coarse = photo.sel(scale=14), photo.sel(scale=28, patch=3)
     centres = (fine.boxes.values[:, :2] + fine.boxes.values[:, 2:]) / 2
     inside = ((centres > coarse.boxes.values[:2]) & (centres < coarse.boxes.values[2:])).all(1)
+    inside &= fine.features.sel(feature="look").values == 0
     assert 1 < inside.sum() <= 4
     np.testing.assert_allclose(fine.features.values[inside].astype(float).mean(0), coarse.features, atol=0.03)
+
+
+def test_views_take_under_half_the_space_of_their_values(deep_store):
+    data = cvi_batch.open_store(deep_store)
+    whole_bytes = 2 * data.features.count(["scale", "patch", "feature"]).values
+    stored = sum(path.stat().st_size for path in (deep_store / "features").iterdir())
+    assert stored < whole_bytes @ np.where(data.parent == "", 1, 0.45)
 
 
 def test_a_store_is_not_filled_with_other_people(deep_store, drawn):

@@ -80,6 +80,6 @@ def test_a_small_ulcer_is_not_averaged_away_and_one_stray_patch_is_not_an_ulcer(
     def strength(*patches):
         concepts = np.zeros((300, len(CONCEPTS)))
         concepts[: len(patches), Concept.ULCER] = patches
-        return Evidence(np.zeros(0), [concepts], np.zeros(0)).ulcer(DEFAULTS.ulcer_patches)
+        return Evidence(np.zeros(0), [concepts], np.zeros(0), np.zeros(0)).ulcer(DEFAULTS.ulcer_patches)
 
     assert strength(0.9, 0.9) > DEFAULTS.ulcer > strength(1, 0.1)
