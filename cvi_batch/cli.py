@@ -1,23 +1,26 @@
 """The command line: arguments -> one function of `cvi_batch` -> an exit code."""
 
+import atexit
 import gc
 import json
 import logging
 import sys
 import tomllib
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated, Any, TextIO
 
 import typer
 from typer import Argument, Option
 
 import cvi_batch
-from cvi_batch.cluster.runners import RARE_COLLECTION
+from cvi_batch.cluster.runners import RARE_COLLECTION, head_start
 from cvi_batch.errors import Expected, InputError
 from cvi_batch.redaction import without_secrets
 from cvi_batch.waiting import Deadline
 
 INCOMPLETE, INTERRUPTED = 3, 130
+FOR_SCORING = "cvi_batch.scoring.chain", "cvi_batch.methods.deep_semantic", "pandas", "onnx"  # Arrow asks for pandas
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -73,6 +76,7 @@ def _version(wanted: bool) -> None:
 def main(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Grade chronic venous insufficiency from leg photos. This is triage support, not a diagnosis."""
     gc.set_threshold(RARE_COLLECTION)
+    atexit.register(gc.freeze)  # or Python would search every library's objects for garbage, only to end
     Deadline.may_end_process = True
     sys.stderr = _WithoutSecrets(sys.stderr)
     handler = logging.StreamHandler()
@@ -151,7 +155,9 @@ def score(
     tls: Tls = None,
 ) -> None:
     """Grade the photos that are new since the last run."""
-    _call("score", locals())
+    arguments = locals()
+    with head_start(*FOR_SCORING) if scheduler in (None, "local") and not dry_run else nullcontext():
+        _call("score", arguments)
 
 
 @app.command()

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cvi_batch.cluster.bags import Check
-from cvi_batch.cluster.runners import ALLOCATOR, Child, ChildRunner, Runner, SyncRunner, starting_processes
+from cvi_batch.cluster.runners import ALLOCATOR, ChildRunner, Runner, SyncRunner, end_head_start, starting_processes
 from cvi_batch.cluster.versions import check_versions, versions
 from cvi_batch.errors import InputError, Unavailable
 from cvi_batch.redaction import logger
@@ -87,11 +87,6 @@ def check_scheduler(scheduler: Scheduler, workers: int | None) -> None:
         raise InputError("The number of workers must be at least 1.")
 
 
-def with_head_start(scheduler: Scheduler, get_ready: Callable[[], object]) -> AbstractContextManager[Child | None]:
-    """A child that gets ready while the work is still being listed, in case that comes to one batch."""
-    return closing(Child(get_ready)) if scheduler == "local" else nullcontext()
-
-
 @contextmanager
 def connect(
     scheduler: Scheduler,
@@ -100,16 +95,14 @@ def connect(
     deadline: Deadline,
     checks: Sequence[Check] = (),
     on_gpu: bool = False,
-    head_start: Child | None = None,
 ) -> Iterator[Runner]:
     """Somewhere to run so many batches. Workers that we did not start must have our code, and pass the `checks`."""
     if scheduler == "sync" or batches == 0:
         yield SyncRunner(deadline)
     elif scheduler == "local" and batches == 1:
-        yield ChildRunner(deadline, head_start)
+        yield ChildRunner(deadline)
     else:
-        if head_start:
-            head_start.close()
+        end_head_start()
         # Only a cluster should wait for these imports.
         from cvi_batch.cluster.cluster_runner import ClusterRunner
         from cvi_batch.cluster.tls import isolate_connections

@@ -5,10 +5,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, wait
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Protocol
 
 from cvi_batch.cluster.bags import Batch, Chain, Parcel, partitions
@@ -24,6 +25,8 @@ ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_ARENA_MAX": "1",
 }
+
+_waiting_children: list[Any] = []  # the one that has a head start, until it is used
 
 
 class Runner(Protocol):
@@ -42,42 +45,58 @@ class SyncRunner:
                 self.deadline.check()
 
 
-class Child:
-    """A process that starts at once. It is loky's, as the standard library's would run the user's script again."""
-
-    def __init__(self, get_ready: Callable[[], object] = bool) -> None:
-        from loky import ProcessPoolExecutor
-
-        self.executor = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),), env=ALLOCATOR)
-        self.is_closed = False
-        with starting_processes():
-            self.executor.submit(get_ready)
-
-    def close(self) -> None:
-        self.is_closed = True
-        self.executor.shutdown(kill_workers=True)
-
-
 @dataclass(frozen=True)
 class ChildRunner:
     """For one batch, which is done sooner than a cluster would start. It still cannot take the driver down."""
 
     deadline: Deadline
-    head_start: Child | None = None  # for the first attempt
 
     def run(self, chain: Chain, shared: Any, batches: Sequence[Batch[Any]], alone: bool) -> Outcomes:
         for batch in batches:
             yield batch, self._in_a_child(chain, shared, batch)
 
     def _in_a_child(self, chain: Chain, shared: Any, batch: Batch[Any]) -> list[Any] | None:
-        with closing(self.head_start if self.head_start and not self.head_start.is_closed else Child()) as child:
-            try:
-                outcome = child.executor.submit(_outcome_of, chain, shared, batch)
-                while not wait([outcome], self.deadline.seconds_left).done:
-                    self.deadline.check()
-                return outcome.result()
-            except BrokenExecutor:
-                return None
+        child = _waiting_children.pop() if _waiting_children else _new_child()
+        try:
+            outcome = child.submit(_outcome_of, chain, shared, batch)
+            while not wait([outcome], self.deadline.seconds_left).done:
+                self.deadline.check()
+            return outcome.result()
+        except BrokenExecutor:
+            return None
+        finally:
+            child.shutdown(kill_workers=True)
+
+
+@contextmanager
+def head_start(*modules: str) -> Iterator[None]:
+    """A child imports these while the driver does its own imports and its listing, in case that comes to one batch."""
+    with suppress(OSError):  # the run will meet that again, and can then report it
+        _waiting_children.append(_new_child(*modules))
+    try:
+        yield
+    finally:
+        end_head_start()
+
+
+def end_head_start() -> None:
+    while _waiting_children:
+        _waiting_children.pop().shutdown(kill_workers=True)
+
+
+def _new_child(*modules: str) -> Any:
+    """It is loky's, since one of the standard library's would run the user's script again."""
+    from loky import ProcessPoolExecutor
+
+    child = ProcessPoolExecutor(1, initializer=_set_up_child, initargs=(os.getpid(),), env=ALLOCATOR)
+    with starting_processes():
+        child.submit(_import_each, ["dask.bag", *modules])
+    return child
+
+
+def _import_each(modules: Sequence[str]) -> None:
+    for module in modules:
+        import_module(module)
 
 
 def _computed(chain: Chain, shared: Any, batches: Sequence[Batch[Any]]) -> Outcomes:
@@ -114,7 +133,7 @@ def starting_processes() -> Iterator[None]:
 
 
 def _set_up_child(parent: int) -> None:
-    """It dies with its parent, and is ready for a bag."""
+    """It dies with its parent."""
     gc.set_threshold(RARE_COLLECTION)
 
     def watch() -> None:
@@ -123,4 +142,3 @@ def _set_up_child(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    import dask.bag  # noqa: F401

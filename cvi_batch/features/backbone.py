@@ -6,6 +6,7 @@ picture's patches can be run, so it pays only for the patches that it needs, too
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -74,17 +75,25 @@ class Backbone:
         positions += patches.astype(np.float32) @ self._filters
         return np.vstack([self._class_token, positions])
 
+    def _load_blocks(self, depth: int) -> None:
+        """Two at a time, since a process's first photo waits for them."""
+        if missing := [block for block in range(depth) if block not in self._sessions]:
+            _share_one_arena()
+            with ThreadPoolExecutor(2) as pool:
+                sessions = pool.map(lambda block: _session(block_graph(self.weights, block, self.quantised)), missing)
+                self._sessions |= zip(missing, sessions, strict=True)
+
     def blocks(self, pixels: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """The tokens after each block in turn. Stop when deep enough."""
         tokens = self.embed(pixels, wanted)[None]
         for block in range(BLOCKS):
-            if block not in self._sessions:
-                self._sessions[block] = _session(block_graph(self.weights, block, self.quantised))
+            self._load_blocks(block + 1)
             (tokens,) = self._sessions[block].run(None, {"tokens": tokens})
             yield tokens[0]
 
     def tokens(self, pixels: np.ndarray, wanted: np.ndarray, depths: Sequence[int]) -> np.ndarray:
         """(wanted patch, feature): the tokens after each of `depths` blocks, normalised, side by side."""
+        self._load_blocks(max(depths))
         outputs = list(islice(self.blocks(pixels, wanted), max(depths)))
         return np.hstack([_normalised(outputs[depth - 1][1:]) for depth in depths])
 
@@ -116,7 +125,6 @@ def _session(graph: bytes) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every count of tokens
     options.add_session_config_entry("session.use_env_allocators", "1")
-    _share_one_arena()
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 

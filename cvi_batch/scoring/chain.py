@@ -22,11 +22,6 @@ def score_photos(photos: Bag) -> Bag:
     return photos.map(read).map(decode).map(grade).map(tabulate).map_partitions(write_part)
 
 
-def get_ready() -> None:
-    """Import what any model's first batch would otherwise wait for. Arrow asks for pandas when it makes a table."""
-    import pandas  # noqa: F401
-
-
 @dataclass(frozen=True, kw_only=True)
 class Scoring(Grading):
     source: str

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cvi_batch.cluster.bags import Batch, batches_of
-from cvi_batch.cluster.connect import Scheduler, with_head_start
+from cvi_batch.cluster.connect import Scheduler
 from cvi_batch.cluster.fan_out import as_they_come
 from cvi_batch.cluster.runners import Runner
 from cvi_batch.dates import Order, today
@@ -22,7 +22,7 @@ from cvi_batch.redaction import as_one_line
 from cvi_batch.review.journal import Journal
 from cvi_batch.review.opening import catch_up, upgrade
 from cvi_batch.scoring.accounts import Run, dry_summary, log_summary, summary_of
-from cvi_batch.scoring.chain import Scoring, Written, get_ready, score_photos
+from cvi_batch.scoring.chain import Scoring, Written, score_photos
 from cvi_batch.scoring.erasing import erase
 from cvi_batch.scoring.messages import recipients_of
 from cvi_batch.scoring.plan import Plan
@@ -121,8 +121,7 @@ def score(
             raise InputError("The batch size must be at least 1.")
         check_free_for(Output.SCORES, results.url)
         chosen_limits, readers = make_limits(limits), _readers(group, results)
-        child = nullcontext() if dry_run else with_head_start(scheduler, get_ready)
-        with deadline_of(chosen_limits) as deadline, child as head_start:
+        with deadline_of(chosen_limits) as deadline:
             loaded = load_model(model).on(backbone, device)
             known_as = name_in_scores(url, results)
             uploads = Source(url, chosen_limits, [results.url], site.strip(), known_as, pattern, Order.named(dates))
@@ -140,9 +139,7 @@ def score(
                 batches = batches_of(plan.listing.items, batch_size or _batch_size(len(plan.listing.items)))
                 clock.lap("listing")
 
-                pool = workers_for(
-                    loaded.method, url, results.url, len(batches), scheduler, workers, deadline, head_start
-                )
+                pool = workers_for(loaded.method, url, results.url, len(batches), scheduler, workers, deadline)
                 written, stop = _score_all(batches, run, pool)
                 clock.lap("scoring")
 

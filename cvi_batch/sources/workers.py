@@ -6,7 +6,7 @@ from functools import partial
 
 from cvi_batch.cluster.bags import Check
 from cvi_batch.cluster.connect import Scheduler, check_scheduler, connect, is_this_machine
-from cvi_batch.cluster.runners import Child, Runner
+from cvi_batch.cluster.runners import Runner
 from cvi_batch.methods.abilities import made_ready
 from cvi_batch.methods.base import Method
 from cvi_batch.storage.reach import check_source, output_check
@@ -28,10 +28,9 @@ def workers_for(
     scheduler: Scheduler,
     workers: int | None,
     deadline: Deadline,
-    head_start: Child | None = None,
 ) -> Iterator[Runner]:
     light = method.equipped(encoder=None, people=())  # a check needs neither, and is sent to each worker
     with output_check(output) if output else nullcontext() as check_output:
         checks: list[Check] = [partial(check_source, source), *filter(None, [check_output]), partial(made_ready, light)]
-        with connect(scheduler, workers, batches, deadline, checks, method.equipment.on_gpu, head_start) as runner:
+        with connect(scheduler, workers, batches, deadline, checks, on_gpu=method.equipment.on_gpu) as runner:
             yield runner
