@@ -4,6 +4,7 @@ A linear SVM is a weight vector and a quadratic one is a quadratic form, so neit
 several two-class machines, and its `decisions` are (sample, machine).
 """
 
+import warnings
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from cvi_batch.learning.projection import squared_distances
 Kernel = Literal["linear", "quadratic", "cubic", "rbf"]
 Strategy = Literal["one-vs-one", "one-vs-all"]
 DEGREES = {"quadratic": 2, "cubic": 3}
+MANY_ROWS = 6000  # past this a linear SVM goes to liblinear, since libsvm's cost grows as the square of the rows
 LONG_ROW = 256  # with more features than this, libsvm's own kernel is far slower than one matrix product
 
 
@@ -84,13 +86,32 @@ class Svm:
             contests = [(y == first, y == second) for first, second in combinations(classes, 2)]
         else:
             contests = [(y == label, y != label) for label in classes]
+        if self.kernel == "linear" and len(x) > MANY_ROWS:
+            machines = [self._fit_by_liblinear(x, wins, losses) for wins, losses in contests]
+            weights, biases = zip(*machines, strict=True)
+            return LinearSvm(_single(np.transpose(weights)), _single(np.array(biases)))
+        return self._fit_by_libsvm(x, contests)
+
+    def _fit_by_liblinear(self, x: np.ndarray, wins: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, float]:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.svm import LinearSVC
+
+        if not (wins.any() and losses.any()):
+            return np.zeros(x.shape[1]), _walkover(wins, losses)
+        rows = wins | losses
+        machine = LinearSVC(C=self.c, loss="hinge", dual=True, intercept_scaling=10, tol=0.01, random_state=0)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is near enough by then
+            machine.fit(x[rows], wins[rows])
+        return machine.coef_[0], machine.intercept_[0]
+
+    def _fit_by_libsvm(self, x: np.ndarray, contests: list[tuple[np.ndarray, np.ndarray]]) -> FittedSvm:
         features = x.shape[1]
         gram = kernel_matrix(self.kernel, self.gamma / features, x, x).astype(float) if features > LONG_ROW else None
         duals = np.zeros((len(x), len(contests)))
         bias = np.zeros(len(contests))
         for k, (wins, losses) in enumerate(contests):
-            if not (wins.any() and losses.any()):  # a class that this fold lacks always loses
-                bias[k] = int(wins.any()) - int(losses.any())
+            if not (wins.any() and losses.any()):
+                bias[k] = _walkover(wins, losses)
                 continue
             rows = np.flatnonzero(wins | losses)
             machine = self.estimator(features)
@@ -113,6 +134,11 @@ class Svm:
             return QuadraticSvm(_single(np.hstack([(lifted.T * dual) @ lifted for dual in duals.T])), bias)
         kind = CubicSvm if self.kernel == "cubic" else RbfSvm
         return kind(_single(duals), _single(gamma), bias, _single(support))
+
+
+def _walkover(wins: np.ndarray, losses: np.ndarray) -> int:
+    """The decision where a side has no rows: a class that this fold lacks always loses."""
+    return int(wins.any()) - int(losses.any())
 
 
 def kernel_matrix(kernel: Kernel, gamma: float | np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

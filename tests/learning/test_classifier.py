@@ -38,3 +38,14 @@ def test_probabilities_are_calibrated_on_new_rows():
     x = rng.normal(size=(4000, 10)) + 1.5 * np.eye(3, 10)[y]
     p = Classifier(Svm(c=0.05)).fit(x[:800], y[:800], np.arange(800) % 5, 0).probabilities(x[800:], 3)
     assert metrics.calibration_error(p.max(1), p.argmax(1) == y[800:]) < 0.04
+
+
+@pytest.mark.parametrize("strategy", ["one-vs-one", "one-vs-all"])
+def test_with_many_rows_a_linear_svm_is_the_same_by_another_solver(strategy, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 8)).astype(np.float32)
+    y = (x[:, :3] + rng.normal(size=(600, 3))).argmax(1)
+    svm = Svm("linear", strategy, c=0.05)
+    by_libsvm = svm.fit(x, y, np.arange(4)).decisions(x)
+    monkeypatch.setattr("cvi_batch.learning.svm.MANY_ROWS", 500)
+    assert svm.fit(x, y, np.arange(4)).decisions(x) == pytest.approx(by_libsvm, abs=0.1)

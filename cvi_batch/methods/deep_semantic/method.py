@@ -30,6 +30,7 @@ from cvi_batch.redaction import logger
 
 CAUTION = 0.5  # log odds given to severe, since missing it is the worse mistake
 TRUST_IN_VEINS = 0.7  # scales the log odds of moderate, which are too sure on photos from other cameras
+MOST_VIEWS = 4500  # that the SVM on pooled tokens learns from. Each is 12 kB, and is held several times over
 
 log = logger(__name__)
 
@@ -85,6 +86,9 @@ class DeepSemantic(Describer):
         return self._fit_grades(self._fit_concepts(samples, folds, seed), labelled, labelled_folds, seed)
 
     def _fit_on_tokens(self, samples: Samples, folds: np.ndarray, seed: int) -> FittedOnTokens:
+        surplus_views = np.random.default_rng(seed).permutation(np.flatnonzero(samples.is_view))[MOST_VIEWS:]
+        is_used = ~np.isin(np.arange(len(samples)), surplus_views)
+        samples, folds = samples[is_used], folds[is_used]
         x = np.array([self.embed(description) for description in samples.descriptions()])
         classifier = Classifier(Svm("linear", "one-vs-all", self.c), (0.9,) if self.selection else (), tied=True)
         novelty = fit_novelty(x[:, :WIDTH], folds, shrinkage=1)  # of the mean token of the first block
