@@ -9,6 +9,7 @@ from dask import system as dask_system
 from distributed import system as distributed_system
 
 WORKER_BYTES = DRIVER_BYTES = 1e9
+# Each worker on a GPU holds its own PyTorch and a gigabyte of the card, so there are few, with a thread for each core.
 CORES_OF_A_GPU_WORKER = 4
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 LOOPBACK = "127.0.0.1"
 CERTIFICATES = ("ca.pem", "client.pem", "client.key")
-# With a GPU, a few workers run many threads. While some threads decode, the others reach the network as one batch.
-GPU_THREADS = 8
 LOCAL_SETTINGS = {
     # The standard library's way of starting a process would run the user's script again in each worker.
     "distributed.worker.multiprocessing-method": "loky",
@@ -169,7 +167,7 @@ def _local_cluster(workers: int | None, batches: int, on_gpu: bool, wait: float)
     from cvi_batch.cluster.cluster_runner import TidyClient
 
     memory = capacity.memory()
-    threads = GPU_THREADS if on_gpu else 1
+    threads = capacity.CORES_OF_A_GPU_WORKER if on_gpu else 1
     workers = min(workers or capacity.default_workers(on_gpu), ceil(batches / threads))
     if workers > capacity.most_workers():
         log.warning(

@@ -1,111 +1,148 @@
-"""The backbone on a GPU. Photos that several threads are describing at once go through it as one batch.
+"""The backbone on a GPU, one picture at a time, so that a grade does not depend on which photos came with it.
 
-It rounds as the CPU's 8-bit layers do, photo by photo, so that a grade does not depend on the device.
+It rounds as the CPU's 8-bit layers do. That takes hundreds of small kernels, which Python would take longer to launch
+than the GPU to run. So a pass is recorded as a CUDA graph, once for each of a few lengths, and then replayed.
 """
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvi_batch.features.backbone import BLOCKS, HEADS, PATCH, WIDTH, Backbone, Block, Layer, Weights, block_layers
+from cvi_batch.features.backbone import BLOCKS, HEADS, WIDTH, Backbone, Block, Layer, Weights, block_layers
 
 type Tensor = Any  # PyTorch is an extra, so it is imported only where it is used
+type Pass = Callable[..., Tensor]  # from the arrays of `Padded`, as tensors, to tokens
+LENGTH_STEP = 64  # tokens. Each multiple that is met costs a recording
 
 
-@dataclass(eq=False)
-class Request:
+class Padded(NamedTuple):
+    """Filled up with copies of the last patch. No token attends to them, and copies widen no range of rounding."""
+
     patches: np.ndarray
     positions: np.ndarray
-    depths: Sequence[int]
-    tokens: np.ndarray | None = None  # the answer
+    is_real: np.ndarray  # for each token, of which the first is the class token
+
+
+class FusedBlock(NamedTuple):
+    query_key_value: Layer
+    attention_output: Layer
+    mlp_up: Layer
+    mlp_down: Layer
 
 
 class TorchBackbone(Backbone):
     def __init__(self, weights: Weights, device: str) -> None:
         super().__init__(weights)
         self.device = device
-        self._waiting: list[Request] = []
-        self._turn = threading.Lock()
-        blocks = [block_layers(weights, number, quantised=True) for number in range(BLOCKS)]
-        self._blocks = [Block(*map(self._layer_on_device, block)) for block in blocks]
+        self._turn = threading.Lock()  # a recording has one set of buffers
+        self._recordings: dict[tuple[int, tuple[int, ...]], Recording] = {}  # by length and depths
+        self._blocks = [self._fused(block_layers(weights, number, quantised=True)) for number in range(BLOCKS)]
         self._filters_on_device = self._on_device(self._filters)
         self._class_token_on_device = self._on_device(self._class_token)
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         import torch
 
-        return torch.tensor(array, device=self.device).float()
+        return torch.tensor(array, device=self.device)
+
+    def _fused(self, block: Block) -> FusedBlock:
+        side_by_side = Layer(*map(np.hstack, zip(block.query, block.key, block.value, strict=True)))
+        layers = side_by_side, block.attention_output, block.mlp_up, block.mlp_down
+        return FusedBlock(*map(self._layer_on_device, layers))
 
     def _layer_on_device(self, layer: Layer) -> Layer:
-        return Layer(*(self._on_device(array) for array in layer if array is not None))
+        matrix, bias = self._on_device(layer.matrix), self._on_device(layer.bias)
+        if layer.step is None:
+            return Layer(matrix, bias)
+        return Layer(matrix.half() if matrix.is_cuda else matrix.float(), bias, self._on_device(layer.step))
 
     def tokens(self, pixels: np.ndarray, wanted: np.ndarray, depths: Sequence[int]) -> np.ndarray:
-        request = Request(*self.inputs(pixels, wanted), depths)
-        self._waiting.append(request)
-        with self._turn:  # whoever gets the device takes along every like request that is waiting
-            if request.tokens is None:
-                batch = [other for other in list(self._waiting) if other.depths == depths]
-                for other in batch:
-                    self._waiting.remove(other)
-                self._answer(batch or [request])  # the batch is empty if another thread took it and failed
-        assert request.tokens is not None
-        return request.tokens
+        import torch
 
-    def _answer(self, batch: list[Request]) -> None:
+        patches, positions = self.inputs(pixels, wanted)
+        inputs = [torch.from_numpy(array) for array in _padded(patches, positions)]
+        with self._turn, torch.inference_mode():
+            return self._pass_for(inputs, tuple(depths))(*inputs)[: len(patches)].cpu().numpy()
+
+    def _pass_for(self, inputs: Sequence[Tensor], depths: tuple[int, ...]) -> Pass:
+        forward = partial(self._forward, depths)
+        if self.device == "cpu":
+            return forward
+        key = len(inputs[0]), depths
+        if key not in self._recordings:
+            self._recordings[key] = Recording(forward, [tensor.to(self.device) for tensor in inputs])
+        return self._recordings[key].replay
+
+    def _forward(self, depths: Sequence[int], patches: Tensor, positions: Tensor, is_real: Tensor) -> Tensor:
         import torch
         from torch.nn.functional import layer_norm
 
-        depths = batch[0].depths
-        with torch.inference_mode():
-            x, is_real = self._embedded(batch)
-            outputs = []
-            for depth, block in enumerate(self._blocks[: max(depths)], 1):
-                x = _through(block, x, is_real)
-                if depth in depths:
-                    outputs.append(layer_norm(x[:, 1:], [WIDTH], eps=0))
-            tokens = torch.cat(outputs, 2).cpu().numpy()
-        for request, padded in zip(batch, tokens, strict=True):
-            request.tokens = padded[: len(request.patches)]
+        x = torch.cat([self._class_token_on_device, patches.float() @ self._filters_on_device + positions])
+        attention_bias = torch.where(is_real, 0.0, -torch.inf)[None]
+        after = {}
+        for depth, block in enumerate(self._blocks[: max(depths)], 1):
+            x = after[depth] = _through(block, x, attention_bias)
+        return torch.hstack([layer_norm(after[depth][1:], [WIDTH], eps=0) for depth in depths])
 
-    def _embedded(self, batch: list[Request]) -> tuple[Tensor, Tensor]:
-        """(photo, token, feature), padded to the longest photo, and which tokens are not padding."""
+
+class Recording:
+    """A pass as a CUDA graph. It reads and writes the same memory each time, so a replay overwrites the last result."""
+
+    def __init__(self, forward: Pass, inputs: Sequence[Tensor]) -> None:
         import torch
 
-        counts = np.array([len(request.patches) for request in batch])
-        patches = np.zeros((len(batch), counts.max(), 3 * PATCH**2), np.uint8)
-        positions = np.zeros((len(batch), counts.max(), WIDTH), np.float32)
-        for place, request in enumerate(batch):
-            patches[place, : counts[place]] = request.patches
-            positions[place, : counts[place]] = request.positions
-        x = self._on_device(patches) @ self._filters_on_device + self._on_device(positions)
-        x = torch.cat([self._class_token_on_device.expand(len(batch), 1, WIDTH), x], 1)
-        return x, torch.tensor(np.arange(counts.max() + 1) <= counts[:, None], device=self.device)
+        self._inputs = inputs
+        self._graph = torch.cuda.CUDAGraph()
+        self._done = torch.cuda.Event(blocking=True)  # other waits spin, on a core that could be decoding
+        forward(*inputs)  # libraries set themselves up on first use, which cannot be recorded
+        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+            self._output = forward(*inputs)
+
+    def replay(self, *inputs: Tensor) -> Tensor:
+        for buffer, tensor in zip(self._inputs, inputs, strict=True):
+            buffer.copy_(tensor, non_blocking=True)
+        self._graph.replay()
+        self._done.record()
+        self._done.synchronize()
+        return self._output
 
 
-def _through(block: Block, x: Tensor, is_real: Tensor) -> Tensor:
+def _padded(patches: np.ndarray, positions: np.ndarray) -> Padded:
+    tokens = 1 + len(patches)
+    length = ceil(tokens / LENGTH_STEP) * LENGTH_STEP
+    rows = np.minimum(np.arange(length - 1), len(patches) - 1)
+    return Padded(patches[rows], positions[rows], np.arange(length) < tokens)
+
+
+def _through(block: FusedBlock, x: Tensor, attention_bias: Tensor) -> Tensor:
+    """`x` is (token, feature)."""
     from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
 
-    projections = _linear(layer_norm(x, [WIDTH], eps=1e-6), is_real, block.query, block.key, block.value)
-    query, key, value = (projection.unflatten(2, (HEADS, -1)).transpose(1, 2) for projection in projections)
-    attended = scaled_dot_product_attention(query, key, value, is_real[:, None, None]).transpose(1, 2).flatten(2)
-    (change,) = _linear(attended, is_real, block.attention_output)
-    x = x + change
-    (hidden,) = _linear(layer_norm(x, [WIDTH], eps=1e-6), is_real, block.mlp_up)
-    (change,) = _linear(gelu(hidden), is_real, block.mlp_down)
-    return x + change
+    projections = _linear(layer_norm(x, [WIDTH], eps=1e-6), block.query_key_value)
+    query, key, value = projections.view(1, len(x), 3, HEADS, -1).permute(2, 0, 3, 1, 4)  # each (1, head, token, -1)
+    attended = scaled_dot_product_attention(query, key, value, attention_bias).transpose(1, 2).reshape(x.shape)
+    x = x + _linear(attended, block.attention_output)
+    hidden = _linear(layer_norm(x, [WIDTH], eps=1e-6), block.mlp_up)
+    return x + _linear(gelu(hidden), block.mlp_down)
 
 
-def _linear(x: Tensor, is_real: Tensor, *layers: Layer) -> list[Tensor]:
-    """Layers that share an input. For 8-bit ones it is first rounded to 256 levels, over each photo's own range."""
-    if layers[0].step is None:
-        return [x @ layer.matrix + layer.bias for layer in layers]
-    x = x * is_real[..., None]
-    low = x.amin((1, 2), keepdim=True).clamp(max=0)
-    high = x.amax((1, 2), keepdim=True).clamp(min=0)
+def _linear(x: Tensor, layer: Layer) -> Tensor:
+    """For an 8-bit layer, `x` is first rounded to 256 levels over its range, which always spans zero."""
+    import torch
+
+    if layer.step is None:
+        return torch.addmm(layer.bias, x, layer.matrix)
+    low, high = x.aminmax()
     step = (high - low) / 255
-    zero = (-low / step).round()
-    levels = ((x / step).round() + zero).clamp(0, 255) - zero
-    return [levels @ layer.matrix * (step * layer.step) + layer.bias for layer in layers]
+    return torch.addcmul(layer.bias, _whole_product((x / step).round(), layer.matrix), step * layer.step)
+
+
+def _whole_product(levels: Tensor, matrix: Tensor) -> Tensor:
+    """Whole numbers this small are exact in 16 bits, which a GPU multiplies much faster. The sums need all 32."""
+    import torch
+
+    return torch.mm(levels.half(), matrix, out_dtype=torch.float32) if matrix.is_cuda else levels @ matrix
