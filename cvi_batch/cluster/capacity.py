@@ -9,6 +9,7 @@ from dask import system as dask_system
 from distributed import system as distributed_system
 
 WORKER_BYTES = DRIVER_BYTES = 1e9
+GPU_WORKER_BYTES = 2e9
 # Each worker on a GPU holds its own PyTorch and a gigabyte of the card, so there are few, with a thread for each core.
 CORES_OF_A_GPU_WORKER = 4
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -16,12 +17,16 @@ OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 def default_workers(on_gpu: bool) -> int:
     by_cores = ceil(cores() / (CORES_OF_A_GPU_WORKER if on_gpu else 1))
-    return min(by_cores, most_workers())
+    return min(by_cores, most_workers(on_gpu))
 
 
-def most_workers() -> int:
+def worker_bytes(on_gpu: bool) -> float:
+    return GPU_WORKER_BYTES if on_gpu else WORKER_BYTES
+
+
+def most_workers(on_gpu: bool = False) -> int:
     """That the memory has room for."""
-    return max(int((memory() - DRIVER_BYTES) // WORKER_BYTES), 1)
+    return max(int((memory() - DRIVER_BYTES) // worker_bytes(on_gpu)), 1)
 
 
 def memory() -> int:

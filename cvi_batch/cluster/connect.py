@@ -170,10 +170,8 @@ def _local_cluster(workers: int | None, batches: int, on_gpu: bool, wait: float)
     memory = capacity.memory()
     threads = capacity.CORES_OF_A_GPU_WORKER if on_gpu else 1
     workers = min(workers or capacity.default_workers(on_gpu), ceil(batches / threads))
-    if workers > capacity.most_workers():
-        log.warning(
-            "There is memory for %d workers. With %d, the system may stop some.", capacity.most_workers(), workers
-        )
+    if workers > (most := capacity.most_workers(on_gpu)):
+        log.warning("There is memory for %d workers. With %d, the system may stop some.", most, workers)
     with dask.config.set(LOCAL_SETTINGS):
         try:
             with starting_processes():
@@ -181,7 +179,7 @@ def _local_cluster(workers: int | None, batches: int, on_gpu: bool, wait: float)
                     n_workers=workers,
                     threads_per_worker=threads,
                     # Under an even share of a small memory, Dask would stop workers on ordinary photos.
-                    memory_limit=int(min(max(memory / workers, 2 * capacity.WORKER_BYTES), memory)),
+                    memory_limit=int(min(max(memory / workers, 2 * capacity.worker_bytes(on_gpu)), memory)),
                     death_timeout=wait,
                     host=LOOPBACK,
                     dashboard_address=f"{LOOPBACK}:0",

@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
@@ -15,13 +16,9 @@ def first_patches(count):
     return (np.arange(16 * 16) < count).reshape(16, 16)
 
 
-@pytest.fixture(scope="module", params=["torch-cpu", "cuda"])
+@pytest.fixture(scope="module", params=["torch-cpu", "cuda"] if shutil.which("nvidia-smi") else ["torch-cpu"])
 def on_device(request, backbone):
     need(find_spec("torch"), "PyTorch")
-    import torch
-
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("There is no CUDA GPU.")
     return weights.load_backbone(None, request.param)
 
 
