@@ -21,7 +21,7 @@ demo: setup
 	else echo "So the demo leaves out the default model. See out/demo/scores/report.html."; fi
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 
 lint: setup
 	$(BIN)/ruff check .

@@ -21,6 +21,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that neither core is left to finish one alone."""
+    on_real_photos = {item.path for item in items if "data" in item.fixturenames}
+    items.sort(key=lambda item: not (item.path in on_real_photos or item.path.parent.name in ("deploy", "cluster")))
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real photos."""
