@@ -118,17 +118,14 @@ def _check_own_folders(url: str, own_folders: Sequence[str], compared: Sequence[
 def _publish(url: str, measured: list[dict[str, Any]], names: list[str]) -> dict[str, Any]:
     first = measured[0]
     rows = [row_of(name, metrics, names[0], first) for name, metrics in zip(names, measured, strict=True)]
-    comparison = (
-        {key: first[key] for key in SHARED}
-        | {
-            "patients": first.get("patients"),  # format 1 did not count them
-            "caveats": list(dict.fromkeys(caveat for metrics in measured for caveat in metrics.get("caveats", ()))),
-            "splits": len(first["by_split"]["accuracy"]) if first["test_to_train"] else None,
-            "verdict": " ".join(row["verdict"] for row in rows[1:]),
-            "rows": rows,
-        }
-    )
-    comparison = plain(comparison)
+    comparison = {key: first[key] for key in SHARED}
+    comparison |= {
+        "patients": first.get("patients"),  # format 1 did not count them
+        "caveats": list(dict.fromkeys(caveat for metrics in measured for caveat in metrics.get("caveats", ()))),
+        "splits": len(first["by_split"]["accuracy"]) if first["test_to_train"] else None,
+        "verdict": " ".join(row["verdict"] for row in rows[1:]),
+        "rows": plain(rows),
+    }
     files.write(f"{url}/comparison.json", json.dumps(comparison, indent=2))
     files.write(f"{url}/report.html", render("compare_evaluations", comparison=comparison, figures=FIGURES))
     for row in rows:

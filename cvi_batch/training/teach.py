@@ -23,7 +23,7 @@ from cvi_batch.training.verdict import HeldOut, Verdict, common_grades, too_litt
 
 FOLDS = 10
 NO_MEMORY = (
-    "%s has no memory of its training, as no file of format 1 does. Severe legs and ulcers are safe all the same, "
+    "%s has no memory of its training, which format 1 did not keep. Severe legs and ulcers are safe all the same, "
     "but other grades may drift on photos unlike yours."
 )
 

@@ -111,7 +111,18 @@ def test_severe_is_left_alone_unless_some_severe_legs_have_no_ulcer(teach):
         assert teach(lambda band, _, labels=labels: labels[band]).lessons[0].classes.tolist() == moved
 
 
-def test_a_base_of_format_1_can_be_taught_once_the_photos_are_described_its_way(clinic, tmp_path, caplog):
+def test_a_method_with_no_concepts_is_taught_too_and_stays_unfit_for_triage(drawn, clinic, tmp_path):
+    paths = sorted(clinic.with_name("legs").glob("imagedata/*/*"))
+    pd.DataFrame({"path": paths, "label": [BY_BAND[path.parent.name] for path in paths]}).to_csv(tmp_path / "m.csv")
+    cvi_batch.extract(drawn, tmp_path / "first", method="lrpm", scheduler="sync")
+    cvi_batch.train(tmp_path / "first", tmp_path / "base")
+    cvi_batch.extract(tmp_path / "m.csv", tmp_path / "second", base=tmp_path / "base", scheduler="sync")
+    taught = cvi_batch.train(tmp_path / "second", tmp_path / "taught", base=tmp_path / "base")
+    assert taught.figures["taught"]["errors"] < taught.figures["base"]["errors"]
+    assert (len(taught.lessons), taught.grade(leg(2).pixels)["status"]) == (1, "review")
+
+
+def test_a_base_of_format_1_can_be_taught_and_given_other_thresholds(clinic, tmp_path, caplog):
     old = ROOT / "tests/released/v1/model.safetensors"
     taught = cvi_batch.train(clinic, tmp_path / "taught", base=old, settings={"thresholds.close_call": 0.4})
     assert (taught.format_version, taught.method.thresholds.close_call) == (2, 0.4)
