@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import fsspec
+from fsspec.implementations.memory import MemoryFileSystem
 
 import cvi_batch
 
@@ -28,6 +29,14 @@ SMALL = {
 }
 
 
+class DatedMemory(MemoryFileSystem):
+    """The fixtures' stamps have a file's time as `info` gave it then: as a date, where it is now a number."""
+
+    def info(self, path, **options):
+        details = super().info(path, **options)
+        return details | {"created": self.store[details["name"]].created} if details["type"] == "file" else details
+
+
 def _put(path, data):
     memory = fsspec.filesystem("memory")
     memory.pipe_file(f"{HOME}/{path}", data)
@@ -39,6 +48,7 @@ def _read(path):
 
 
 def put_sources_in_memory():
+    fsspec.register_implementation("memory", DatedMemory, clobber=True)
     with zipfile.ZipFile(PHOTOS) as photos:
         for name in photos.namelist():
             _put(name, photos.read(name))
