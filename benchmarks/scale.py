@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import CLI, measure
-from cvi_batch.imaging.copies import near_copies, sketch
+from cvi_batch.imaging.copies import SIDE, near_copies
 from cvi_batch.sources.cells import MOST_FILE_BYTES
 from cvi_batch.sources.entries import Listing, Source
 from cvi_batch.sources.exports import with_annotations
@@ -89,7 +89,8 @@ def near_copies_among_like_legs(home, count):
     sketches = []
     for n in range(count * 9 // 10):
         moved = cv2.warpAffine(legs[n % 100], np.eye(2, 3) + rng.normal(0, [0.05, 0.05, 2], (2, 3)), (64, 64))
-        sketches.append(sketch((moved * rng.uniform(0.6, 1, moved.shape)).astype(np.uint8)))
+        grained = (moved * rng.uniform(0.6, 1, moved.shape)).astype(np.uint8)
+        sketches.append(cv2.resize(grained, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
     originals = len(sketches)
     sketches += [(one + rng.normal(0, 0.7, one.shape)).clip(0, 255).astype(np.uint8) for one in sketches[: count // 10]]
 

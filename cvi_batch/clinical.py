@@ -1,10 +1,15 @@
 """The clinic's words: what a photo can show, what became of it, and how soon to read it."""
 
+from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 from typing import Self
 
 SEVERITIES = ("mild", "moderate", "severe")
 UNMARKED = 0  # the mark of a pixel or patch that nobody has labelled
+
+
+def are_severities(labels: Iterable[str]) -> bool:
+    return set(labels) <= set(SEVERITIES)
 
 
 class Concept(IntEnum):

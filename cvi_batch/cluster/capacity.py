@@ -24,7 +24,7 @@ def worker_bytes(on_gpu: bool) -> float:
     return GPU_WORKER_BYTES if on_gpu else WORKER_BYTES
 
 
-def most_workers(on_gpu: bool = False) -> int:
+def most_workers(on_gpu: bool) -> int:
     """That the memory has room for."""
     return max(int((memory() - DRIVER_BYTES) // worker_bytes(on_gpu)), 1)
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvi_batch.clinical import SEVERITIES, Status
+from cvi_batch.clinical import SEVERITIES, Status, are_severities
 from cvi_batch.cluster.bags import Bag, batches_of
 from cvi_batch.cluster.connect import Scheduler
 from cvi_batch.cluster.fan_out import fan_out
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.evaluation.folds import Outcome
 from cvi_batch.imaging.copies import sketch
-from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
+from cvi_batch.imaging.thumbnail import thumbnail
 from cvi_batch.methods.description import Description
 from cvi_batch.patients import Patient
 from cvi_batch.sources.entries import Source
@@ -23,7 +23,7 @@ from cvi_batch.sources.labels import in_terms_of
 from cvi_batch.sources.reading import content_hash, decode, read
 from cvi_batch.sources.workers import ready_to_run, workers_for
 from cvi_batch.storage.model import Model
-from cvi_batch.storage.samples import is_described, sketches_of
+from cvi_batch.storage.samples import is_described
 from cvi_batch.storage.store import Store
 from cvi_batch.waiting import Deadline
 
@@ -50,7 +50,7 @@ def meanings_for(model: Model, labels: Iterable[str]) -> dict[str, str]:
     used = set(meanings.values()) - {""}
     if not used:
         raise InputError("There is no labelled photo. Use class folders, or a manifest with a 'label' column.")
-    is_of_severities = set(model.classes) <= set(SEVERITIES)
+    is_of_severities = are_severities(model.classes)
     strange = used - set(SEVERITIES if is_of_severities else model.classes)
     if strange and (is_of_severities or strange == used):
         known = "mild, moderate, severe, C0 to C6, or a finding such as varicose or ulcer"
@@ -63,18 +63,17 @@ def meanings_for(model: Model, labels: Iterable[str]) -> dict[str, str]:
 
 def answers_from_store(store: Store, model: Model) -> Iterator[Answer]:
     store.check_serves_model(model)
-    photos, sketches = store.photos, sketches_of(store)
-    meanings = meanings_for(model, photos.label.values)
-    rows = np.arange(photos.sizes["image"]) * store.rows_per_photo
-    samples = store.read(rows[is_described(store)[rows]], model.method.layout)
-    names = "image", "label", "patient", "inputs", "sha256", "content", "status", "reason"
-    for place, values in enumerate(zip(*(photos[name].values for name in names), strict=True)):
-        image, label, patient, inputs, sha256, content, status, reason = values
-        outcome = _outcome(model, next(samples).description) if status == Status.DESCRIBED else Outcome(reason)
-        answer = Answer(image, meanings[label], patient, store.patients[place], inputs, outcome, sha256)
-        if content and status != Status.FAILED:
-            picture = "" if _is_right(answer, model) else store.thumbnail(rows[place])
-            answer = answer._replace(content=content, sketch=sketches[place], picture=picture)
+    meanings = meanings_for(model, store.photos.label.values)
+    described = store.read(store.photo_rows[is_described(store)[store.photo_rows]], model.method.layout)
+    for place, photo in enumerate(store.photo_records()):
+        outcome = Outcome(photo.reason)
+        if photo.status == Status.DESCRIBED:
+            outcome = _outcome(model, next(described).description)
+        label, person = meanings[photo.label], store.patients[place]
+        answer = Answer(photo.image, label, photo.patient, person, photo.inputs, outcome, photo.sha256)
+        if photo.content and photo.status != Status.FAILED:
+            picture = "" if _is_right(answer, model) else store.thumbnail(store.photo_rows[place])
+            answer = answer._replace(content=photo.content, sketch=store.sketches[place], picture=picture)
         yield answer
 
 
@@ -111,7 +110,7 @@ def _as_answer(graded: Graded[Grading]) -> Answer:
     pixels = upload.photo.pixels
     return answer._replace(
         content=content_hash(upload.photo),
-        sketch=sketch(from_thumbnail(thumbnail(pixels))),  # as from a store
+        sketch=sketch(thumbnail(pixels)),
         picture="" if _is_right(answer, upload.run.model) else thumbnail(pixels, MISTAKE_SIDE),
     )
 

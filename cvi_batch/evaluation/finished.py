@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvi_batch.clinical import SEVERITIES, Reason, Status
+from cvi_batch.clinical import SEVERITIES, Reason, Status, are_severities
 from cvi_batch.cluster.connect import Scheduler
 from cvi_batch.errors import InputError
 from cvi_batch.evaluation.answers import Answer, answers_from_source, answers_from_store
@@ -87,4 +87,4 @@ def _why_not_tested(answer: Answer, was_learned: bool, is_of_learned_group: bool
 
 def _classes(model: Model, labels: Sequence[str] | np.ndarray) -> tuple[str, ...]:
     """With any that the model never learned, and so always gets wrong."""
-    return SEVERITIES if set(model.classes) <= set(SEVERITIES) else tuple(sorted({*model.classes, *labels}))
+    return SEVERITIES if are_severities(model.classes) else tuple(sorted({*model.classes, *labels}))

@@ -9,7 +9,7 @@ import numpy as np
 from cvi_batch.cluster.bags import Element
 from cvi_batch.errors import InputError
 from cvi_batch.imaging.copies import are_copies, signatures, sketch
-from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
+from cvi_batch.imaging.thumbnail import thumbnail
 from cvi_batch.learning.projection import unit
 from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.abilities import embed
@@ -22,7 +22,7 @@ from cvi_batch.sources.listing import one_photo
 from cvi_batch.sources.reading import Reading, decode, read
 from cvi_batch.storage import files
 from cvi_batch.storage.model import running_on
-from cvi_batch.storage.samples import is_described, sketches_of
+from cvi_batch.storage.samples import is_described
 from cvi_batch.storage.store import Store
 
 LEAST_SPREAD = 1e-4  # of a feature. Without a floor, a histogram's nearly empty bins would outweigh the rest
@@ -133,9 +133,9 @@ def _query(item: Item, method: Method) -> Query:
 
 def _copies(query: Query, store: Store) -> np.ndarray:
     """The rows that are this photo, labelled or not: under any name, saved again, resized, mirrored or turned."""
-    sketches = sketches_of(store)
-    is_copy = are_copies(list(sketches.values()), signatures([sketch(from_thumbnail(query.thumbnail))]))
-    return np.array(list(sketches), int)[is_copy] * store.rows_per_photo
+    sketches = store.sketches
+    is_copy = are_copies(list(sketches.values()), signatures([sketch(query.thumbnail)]))
+    return store.photo_rows[list(sketches)][is_copy]
 
 
 def _cosines(query: np.ndarray, stored: np.ndarray) -> np.ndarray:

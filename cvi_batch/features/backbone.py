@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 import cv2
@@ -31,9 +30,7 @@ class Layer(NamedTuple):
 
 
 class Block(NamedTuple):
-    query: Layer
-    key: Layer
-    value: Layer
+    query_key_value: Layer
     attention_output: Layer
     mlp_up: Layer
     mlp_down: Layer
@@ -75,26 +72,25 @@ class Backbone:
         positions += patches.astype(np.float32) @ self._filters
         return np.vstack([self._class_token, positions])
 
-    def _load_blocks(self, depth: int) -> None:
-        """Two at a time, since a process's first photo waits for them."""
+    def _sessions_to(self, depth: int) -> list[Any]:
+        """Those that are missing are made two at a time, since a process's first photo waits for them."""
         if missing := [block for block in range(depth) if block not in self._sessions]:
             _share_one_arena()
             with ThreadPoolExecutor(2) as pool:
                 sessions = pool.map(lambda block: _session(block_graph(self.weights, block, self.quantised)), missing)
                 self._sessions |= zip(missing, sessions, strict=True)
+        return [self._sessions[block] for block in range(depth)]
 
-    def blocks(self, pixels: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
-        """The tokens after each block in turn. Stop when deep enough."""
+    def blocks(self, pixels: np.ndarray, wanted: np.ndarray, depth: int = BLOCKS) -> Iterator[np.ndarray]:
+        """The tokens after each of so many blocks."""
         tokens = self.embed(pixels, wanted)[None]
-        for block in range(BLOCKS):
-            self._load_blocks(block + 1)
-            (tokens,) = self._sessions[block].run(None, {"tokens": tokens})
+        for session in self._sessions_to(depth):
+            (tokens,) = session.run(None, {"tokens": tokens})
             yield tokens[0]
 
     def tokens(self, pixels: np.ndarray, wanted: np.ndarray, depths: Sequence[int]) -> np.ndarray:
         """(wanted patch, feature): the tokens after each of `depths` blocks, normalised, side by side."""
-        self._load_blocks(max(depths))
-        outputs = list(islice(self.blocks(pixels, wanted), max(depths)))
+        outputs = list(self.blocks(pixels, wanted, max(depths)))
         return np.hstack([_normalised(outputs[depth - 1][1:]) for depth in depths])
 
 
@@ -129,32 +125,34 @@ def _session(graph: bytes) -> Any:
 
 
 def block_layers(weights: Weights, block: int, quantised: bool) -> Block:
-    """Each layer has the gain of the norm before it, or the scale after it, folded in."""
+    """Each layer has the norm before it, or the scale after it, folded in."""
 
     def get(name: str) -> np.ndarray:
         return weights[f"encoder.layer.{block}.{name}"]
 
-    def layer(name: str, norm: str = "", scale: str = "") -> Layer:
-        matrix, bias = get(f"{name}.weight"), get(f"{name}.bias")
-        if norm:
-            matrix, bias = matrix * get(f"{norm}.weight"), bias + matrix @ get(f"{norm}.bias")
-        else:
-            matrix, bias = matrix * get(f"{scale}.lambda1")[:, None], bias * get(f"{scale}.lambda1")
-        # In the first block, 8 bits in the MLP would double the error that reaches the features.
-        if not quantised or (block == 0 and name.startswith("mlp")):
-            return Layer(matrix.T, bias)
-        # Seven bits, since eight can saturate on x86 without VNNI and give other grades there.
-        step = np.abs(matrix).max(1) / 63
-        return Layer(np.rint(matrix / step[:, None]).astype(np.int8).T, bias, step)
+    def after_norm(norm: str, *side_by_side: str) -> Layer:
+        matrix = np.vstack([get(f"{name}.weight") for name in side_by_side])
+        bias = np.hstack([get(f"{name}.bias") for name in side_by_side])
+        return Layer((matrix * get(f"{norm}.weight")).T, bias + matrix @ get(f"{norm}.bias"))
 
-    return Block(
-        query=layer("attention.attention.query", norm="norm1"),
-        key=layer("attention.attention.key", norm="norm1"),
-        value=layer("attention.attention.value", norm="norm1"),
-        attention_output=layer("attention.output.dense", scale="layer_scale1"),
-        mlp_up=layer("mlp.fc1", norm="norm2"),
-        mlp_down=layer("mlp.fc2", scale="layer_scale2"),
-    )
+    def before_scale(name: str, scale: str) -> Layer:
+        factors = get(f"{scale}.lambda1")
+        return Layer(get(f"{name}.weight").T * factors, get(f"{name}.bias") * factors)
+
+    projections = (f"attention.attention.{name}" for name in ("query", "key", "value"))
+    attention = [after_norm("norm1", *projections), before_scale("attention.output.dense", "layer_scale1")]
+    mlp = [after_norm("norm2", "mlp.fc1"), before_scale("mlp.fc2", "layer_scale2")]
+    if quantised:
+        attention = list(map(_in_seven_bits, attention))
+    if quantised and block > 0:  # rounding the first MLP would add a fifth or more to the features' error
+        mlp = list(map(_in_seven_bits, mlp))
+    return Block(*attention, *mlp)
+
+
+def _in_seven_bits(layer: Layer) -> Layer:
+    """Eight can saturate on x86 without VNNI, and would give other grades there."""
+    step = np.abs(layer.matrix).max(0) / 63
+    return Layer(np.rint(layer.matrix / step).astype(np.int8), layer.bias, step)
 
 
 def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
@@ -183,15 +181,21 @@ def block_graph(weights: Weights, block: int, quantised: bool) -> bytes:
     def normalised(x: str) -> str:
         return node("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-6)
 
+    def attention(x: str, layer: Layer) -> str:
+        if layer.step is None:
+            return node("Attention", x, layer.matrix, layer.bias, domain=RUNTIME_OWN, num_heads=HEADS)
+        nodes.append(helper.make_node("DynamicQuantizeLinear", [x], ["levels", "step", "zero"]))
+        inputs = "levels", layer.matrix, layer.bias, "step", layer.step, "", "zero"
+        return node("QAttention", *inputs, domain=RUNTIME_OWN, num_heads=HEADS)
+
     def tokens_named(name: str) -> list[Any]:
         return [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", WIDTH])]
 
     layers = block_layers(weights, block, quantised)
-    x = normalised("tokens")
-    query, key, value = linear(x, layers.query), linear(x, layers.key), linear(x, layers.value)
-    attended = node("MultiHeadAttention", query, key, value, domain=RUNTIME_OWN, num_heads=HEADS)
+    attended = attention(normalised("tokens"), layers.query_key_value)
     x = node("Add", "tokens", linear(attended, layers.attention_output))
-    hidden = node("Gelu", linear(normalised(x), layers.mlp_up), domain=RUNTIME_OWN)
+    # This is GELU by tanh. It is quicker, and its error is a fiftieth of rounding's.
+    hidden = node("FastGelu", linear(normalised(x), layers.mlp_up), domain=RUNTIME_OWN)
     x = node("Add", x, linear(hidden, layers.mlp_down))
 
     graph = helper.make_graph(nodes, f"block{block}", tokens_named("tokens"), tokens_named(x), constants)

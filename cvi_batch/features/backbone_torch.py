@@ -27,20 +27,14 @@ class Padded(NamedTuple):
     is_real: np.ndarray  # for each token, of which the first is the class token
 
 
-class FusedBlock(NamedTuple):
-    query_key_value: Layer
-    attention_output: Layer
-    mlp_up: Layer
-    mlp_down: Layer
-
-
 class TorchBackbone(Backbone):
     def __init__(self, weights: Weights, device: str) -> None:
         super().__init__(weights)
         self.device = device
         self._turn = threading.Lock()  # a recording has one set of buffers
         self._recordings: dict[tuple[int, tuple[int, ...]], Recording] = {}  # by length and depths
-        self._blocks = [self._fused(block_layers(weights, number, quantised=True)) for number in range(BLOCKS)]
+        layers = (block_layers(weights, block, quantised=True) for block in range(BLOCKS))
+        self._blocks = [Block(*map(self._layer_on_device, block)) for block in layers]
         self._filters_on_device = self._on_device(self._filters)
         self._class_token_on_device = self._on_device(self._class_token)
 
@@ -48,11 +42,6 @@ class TorchBackbone(Backbone):
         import torch
 
         return torch.tensor(array, device=self.device)
-
-    def _fused(self, block: Block) -> FusedBlock:
-        side_by_side = Layer(*map(np.hstack, zip(block.query, block.key, block.value, strict=True)))
-        layers = side_by_side, block.attention_output, block.mlp_up, block.mlp_down
-        return FusedBlock(*map(self._layer_on_device, layers))
 
     def _layer_on_device(self, layer: Layer) -> Layer:
         matrix, bias = self._on_device(layer.matrix), self._on_device(layer.bias)
@@ -118,7 +107,7 @@ def _padded(patches: np.ndarray, positions: np.ndarray) -> Padded:
     return Padded(patches[rows], positions[rows], np.arange(length) < tokens)
 
 
-def _through(block: FusedBlock, x: Tensor, attention_bias: Tensor) -> Tensor:
+def _through(block: Block, x: Tensor, attention_bias: Tensor) -> Tensor:
     """`x` is (token, feature)."""
     from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
 
@@ -127,7 +116,7 @@ def _through(block: FusedBlock, x: Tensor, attention_bias: Tensor) -> Tensor:
     attended = scaled_dot_product_attention(query, key, value, attention_bias).transpose(1, 2).reshape(x.shape)
     x = x + _linear(attended, block.attention_output)
     hidden = _linear(layer_norm(x, [WIDTH], eps=1e-6), block.mlp_up)
-    return x + _linear(gelu(hidden), block.mlp_down)
+    return x + _linear(gelu(hidden, approximate="tanh"), block.mlp_down)
 
 
 def _linear(x: Tensor, layer: Layer) -> Tensor:

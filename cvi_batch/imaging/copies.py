@@ -10,6 +10,8 @@ from hashlib import shake_128
 import cv2
 import numpy as np
 
+from cvi_batch.imaging.thumbnail import from_thumbnail
+
 SIDE = 32  # of a sketch
 WAVES = 4  # along each side, that make up an outline
 NEAREST, FARTHEST = 6, 0.3  # the pairs that are proposed for each picture, and how far apart their outlines may be
@@ -20,8 +22,9 @@ BITS = 512  # of a signature
 ALIKE_BY_SIGNATURE = 0.9  # higher, since its bits give the correlation only to within about 0.03
 
 
-def sketch(grey: np.ndarray) -> np.ndarray:
-    return cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+def sketch(thumbnail: str) -> np.ndarray:
+    """From a thumbnail, since that is all that a store keeps of a photo."""
+    return cv2.resize(from_thumbnail(thumbnail), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
 def near_copies(sketches: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:

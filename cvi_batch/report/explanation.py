@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvi_batch.clinical import FOR_WHAT_IT_SHOWS, SEVERITIES, Concept, Reason, Status, Urgency
+from cvi_batch.clinical import FOR_WHAT_IT_SHOWS, SEVERITIES, Concept, Reason, Status, Urgency, are_severities
 from cvi_batch.methods.base import Prediction
 from cvi_batch.report.words import listed, share_in_words
 
@@ -109,7 +109,7 @@ def _grade(row: Row, classes: Sequence[str]) -> list[str]:
     label = row["label"]
     if any(f"p_{name}" not in row for name in classes):  # they are combinations of labels
         sentences = [f"The model weighs each label by itself, and “{label}” fits their probabilities best."]
-    elif not _are_severities(classes):
+    elif not are_severities(classes):
         sentences = [f"The model finds “{label}” the likeliest of its classes, at {_chance(row, label)}."]
     else:
         sentences = [f"Over the whole photo, {label} is the likeliest grade, at {_chance(row, label)}.", GRADES[label]]
@@ -131,7 +131,7 @@ def _doubt(row: Row) -> list[str]:
 
 def _limits(row: Row, classes: Sequence[str]) -> list[str]:
     sentences = []
-    if not _are_severities(classes):
+    if not are_severities(classes):
         sentences.append("It chooses among the classes that it was taught, even for a photo that fits none of them.")
     elif missing := [severity for severity in SEVERITIES if severity not in classes]:
         sentences.append(f"It was never taught {listed(missing, 'or')}, so it cannot give that grade to any leg.")
@@ -141,9 +141,9 @@ def _limits(row: Row, classes: Sequence[str]) -> list[str]:
         sentences.append("It cannot tell skin changes from each other or from swelling, nor what caused them.")
     elif row.get("band"):
         sentences.append("It can miss faint skin changes and small wounds.")
-    elif _are_severities(classes):
+    elif are_severities(classes):
         sentences.append("It does not look for ulcers as such, so its grade rules none out.")
-    if row.get("band") or _are_severities(classes):
+    if row.get("band") or are_severities(classes):
         sentences.append("It does not measure oedema (C3), and knows nothing of symptoms, reflux or skin out of view.")
     return sentences
 
@@ -160,10 +160,6 @@ def _after_refusal(row: Row) -> list[str]:
     else:
         advice = "Ask for the photo again."
     return [advice, URGENCIES[row["urgency"]]]
-
-
-def _are_severities(classes: Sequence[str]) -> bool:
-    return set(classes) <= set(SEVERITIES)
 
 
 def _chance(row: Row, name: str) -> str:

@@ -32,7 +32,7 @@ def overlay(
     """
     painted = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     if in_colour is not None:
-        painted[in_colour] = pixels[in_colour]
+        _paint(painted, in_colour, pixels)
     pen = 1 + max(pixels.shape) // 400
     for name, colour in COLOURS.items():  # the worse finding lies on top
         concept = Concept[name.upper()]
@@ -40,10 +40,19 @@ def overlay(
             continue
         inside = outlined(pixels, boxes, counted, concept)
         line = _grown(inside, 2 * pen if concept is Concept.ULCER else pen)
-        painted[_grown(line, 1)] = 0  # a dark edge, for pale skin
-        painted[line] = list(bytes.fromhex(colour[1:]))
-        painted[inside] = pixels[inside]
+        _paint(painted, _grown(line, 1), _plain("#000000", pixels))  # a dark edge, for pale skin
+        _paint(painted, line, _plain(colour, pixels))
+        _paint(painted, inside, pixels)
     return painted
+
+
+def _paint(picture: np.ndarray, mask: np.ndarray, paint: np.ndarray) -> None:
+    """As `picture[mask] = paint[mask]`, and many times quicker."""
+    cv2.copyTo(paint, mask.view(np.uint8), picture)
+
+
+def _plain(colour: str, like: np.ndarray) -> np.ndarray:
+    return np.tile(np.frombuffer(bytes.fromhex(colour[1:]), np.uint8), (*like.shape[:2], 1))
 
 
 def outlined(pixels: np.ndarray, boxes: np.ndarray, counted: np.ndarray, concept: Concept) -> np.ndarray:

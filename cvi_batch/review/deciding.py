@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cvi_batch.clinical import SEVERITIES, Urgency
+from cvi_batch.clinical import SEVERITIES, Urgency, are_severities
 from cvi_batch.dates import timestamp, today
 from cvi_batch.errors import InputError, Unavailable
 from cvi_batch.patients import folded
@@ -53,7 +53,7 @@ ASKED = pa.schema(
 def grades_of(worklist: Worklist) -> list[str]:
     """Those that a person can give: the model's own classes, where they are no severities."""
     own = worklist.distinct("label")
-    return [*SEVERITIES, Urgency.ULCER] if own <= set(SEVERITIES) else sorted(own | {*SEVERITIES, Urgency.ULCER})
+    return [*SEVERITIES, Urgency.ULCER] if are_severities(own) else sorted(own | {*SEVERITIES, Urgency.ULCER})
 
 
 def grade_named(text: str, grades: list[str]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept, Urgency
+from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept, Urgency, are_severities
 from cvi_batch.sources.label_names import LabelNames
 
 CEAP = re.compile(r"c ?([0-6])[abcrs]{0,2}")
@@ -51,7 +51,7 @@ def in_terms_of(classes: Sequence[str], labels: Iterable[str]) -> dict[str, str]
     Where the classes are severities, a finding such as `varicose` or `ulcer` means its severity.
     """
     by_spelling = {name.lower(): name for name in classes}
-    findings = LabelNames() if set(classes) <= set(SEVERITIES) else None
+    findings = LabelNames() if are_severities(classes) else None
 
     def meaning(label: str) -> str:
         if findings and not label.isdecimal():  # a number could count from 0 or from 1, and grades or findings

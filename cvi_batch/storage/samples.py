@@ -9,8 +9,7 @@ import numpy as np
 
 from cvi_batch.clinical import Status
 from cvi_batch.errors import InputError
-from cvi_batch.imaging.copies import are_copies, near_copies, sketch
-from cvi_batch.imaging.thumbnail import from_thumbnail
+from cvi_batch.imaging.copies import are_copies, near_copies
 from cvi_batch.learning.splits import link
 from cvi_batch.learning.targets import all_classes
 from cvi_batch.methods.abilities import suited_to
@@ -29,13 +28,8 @@ log = logger(__name__)
 def groups_of(store: Store) -> np.ndarray:
     """For each row. A photo's views are of its group."""
     photos = store.photos
-    groups = grouped(store.patients, photos.sha256.values, photos.content.values, sketches_of(store))
+    groups = grouped(store.patients, photos.sha256.values, photos.content.values, store.sketches)
     return groups.repeat(store.rows_per_photo)
-
-
-def sketches_of(store: Store) -> dict[int, np.ndarray]:
-    """By each photo's place, if it could be decoded."""
-    return {place: sketch(from_thumbnail(text)) for place, text in enumerate(store.thumbnails()) if text}
 
 
 def grouped(

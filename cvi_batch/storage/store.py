@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 
 from cvi_batch.errors import InputError
+from cvi_batch.imaging.copies import sketch
 from cvi_batch.learning.fitted import to_arrays
 from cvi_batch.methods import make_method
 from cvi_batch.methods.abilities import view_count
@@ -22,7 +23,7 @@ from cvi_batch.storage import files, migrations
 from cvi_batch.storage.model import Model, check_features, with_encoder
 from cvi_batch.storage.seen import Seen
 from cvi_batch.storage.tensors import pack, unpack
-from cvi_batch.storage.variables import TEXT_VARIABLES, Variable, numeric_variables
+from cvi_batch.storage.variables import TEXT_VARIABLES, StoreRow, Variable, numeric_variables
 from cvi_batch.storage.zarr_places import zarr_place
 
 if TYPE_CHECKING:  # a worker that only writes its chunk does without it
@@ -163,13 +164,27 @@ class Store:
         return self.dataset.isel(image=slice(None, None, self.rows_per_photo))
 
     @cached_property
+    def photo_rows(self) -> np.ndarray:
+        return np.arange(self.photos.sizes["image"]) * self.rows_per_photo
+
+    def photo_records(self) -> Iterator[StoreRow]:
+        """The text of each photo's row, without its thumbnail."""
+        names = [name for name in TEXT_VARIABLES if name != "thumbnail"]
+        for values in zip(*(self.photos[name].values for name in names), strict=True):
+            yield StoreRow(**dict(zip(names, values, strict=True)))
+
+    @cached_property
     def patients(self) -> list[Patient | None]:
         """Of each photo. An older store may have one only in its `inputs`, under a heading that was not known then."""
         pairs = zip(self.photos.inputs.values, self.photos.patient.values, strict=True)
         return [patient_of(json.loads(inputs)) or patient_key(patient) for inputs, patient in pairs]
 
-    def thumbnails(self) -> Iterator[str]:
-        """Of each photo."""
+    @cached_property
+    def sketches(self) -> dict[int, np.ndarray]:
+        """By each photo's place, if it could be decoded."""
+        return {place: sketch(text) for place, text in enumerate(self._thumbnails()) if text}
+
+    def _thumbnails(self) -> Iterator[str]:
         rows = 1000 * self.chunk
         for start in range(0, self.dataset.sizes["image"], rows):
             with self.reading():

@@ -36,7 +36,7 @@ def examples_in(store: Store, model: Model, group_of: np.ndarray) -> Iterator[Ex
     photos = store.photos
     has_marks = (photos.annotated.values != "") & (model.classes == SEVERITIES)
     labels = _labels(photos.label.values, model) if photos.label.values.any() or not has_marks.any() else {}
-    rows = np.arange(photos.sizes["image"]) * store.rows_per_photo
+    rows = store.photo_rows
     places = np.flatnonzero(is_described(store)[rows] & ((photos.label.values != "") | has_marks))
     samples = store.read(rows[places], model.method.layout)
     for place, (description, marks) in zip(places.tolist(), samples, strict=True):

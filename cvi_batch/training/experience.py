@@ -12,7 +12,6 @@ from cvi_batch.methods.base import Grounds
 from cvi_batch.methods.grader import Experience, Grader
 from cvi_batch.methods.samples import Samples
 from cvi_batch.methods.teaching import cases_of
-from cvi_batch.storage.samples import sketches_of
 from cvi_batch.storage.store import Store
 
 MOST_RECALLED = 3000  # of the photos and views that a model was trained on, which bounds the time that this takes
@@ -31,8 +30,7 @@ def first_experience(grader: Grader, store: Store, samples: Samples, seed: int) 
 
 def with_more(old: Experience, store: Store, places: np.ndarray, grounds: list[Grounds], seed: int) -> Experience:
     """`places` are those of the photos in the store, and `grounds` those of the answers to remember."""
-    sketches = sketches_of(store)
-    known = signatures([sketches[place] for place in places])
+    known = signatures([store.sketches[place] for place in places])
     memory = remembered(cases_of(grounds), seed) if grounds else None
     return replace(
         old,

@@ -15,7 +15,7 @@ from cvi_batch.methods.teaching import cases_of
 from cvi_batch.redaction import logger
 from cvi_batch.review.graded import NO_RANDOM_SAMPLE, are_decided
 from cvi_batch.storage.model import Model
-from cvi_batch.storage.samples import groups_of, sketches_of, were_learned
+from cvi_batch.storage.samples import groups_of, were_learned
 from cvi_batch.storage.store import Store
 from cvi_batch.training.examples import Example, examples_in
 from cvi_batch.training.experience import with_more
@@ -43,7 +43,7 @@ def taught_model(base: Model, store: Store, settings: Mapping[str, Any] | None, 
     if base.experience.memory is None:
         log.warning(NO_MEMORY, base.name)
 
-    verdict = _verdict(base, examples, group_of[were_learned(sketches_of(store), len(group_of), base)], seed)
+    verdict = _verdict(base, examples, group_of[were_learned(store.sketches, len(group_of), base)], seed)
     words = [verdict.words]
     if not verdict.is_gain:
         words.append(f"So the new file grades exactly as its base does{', thresholds aside' if settings else ''}.")

@@ -13,7 +13,7 @@ import cvi_batch
 from cvi_batch import InputError
 from cvi_batch.evaluation.resampled import _testable
 from cvi_batch.imaging.copies import near_copies, sketch
-from cvi_batch.imaging.thumbnail import from_thumbnail, thumbnail
+from cvi_batch.imaging.thumbnail import thumbnail
 from cvi_batch.methods.semantic import Semantic
 from cvi_batch.methods.subspace.method import Subspace
 from cvi_batch.patients import patient_key
@@ -99,7 +99,7 @@ def test_many_identical_files_do_not_hide_their_copies(tmp_path):
 
 
 def sketches_of(images):
-    return [sketch(from_thumbnail(thumbnail(np.asarray(image.convert("RGB"))))) for image in images]
+    return [sketch(thumbnail(np.asarray(image.convert("RGB")))) for image in images]
 
 
 def test_grouping_joins_each_real_leg_to_its_copies_and_to_no_other(data):

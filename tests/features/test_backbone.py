@@ -17,13 +17,13 @@ from tests.helpers import folder_of, leg, need, uploads
 PICTURE = leg(5).pixels[420:644, 13:237].copy()
 
 
-@pytest.fixture(scope="module")
-def reference(backbone):
+def reference(**changes):
+    """The tokens after each block."""
     need(find_spec("torch") and find_spec("transformers"), "PyTorch and transformers")
     import torch
     from transformers import Dinov2Model
 
-    network = Dinov2Model.from_pretrained(weights.REPOSITORY, revision=weights.REVISION).eval()
+    network = Dinov2Model.from_pretrained(weights.REPOSITORY, revision=weights.REVISION, **changes).eval()
     with torch.inference_mode():
         pixels = torch.tensor((PICTURE - MEAN) / SPREAD, dtype=torch.float32).permute(2, 0, 1)[None]
         tokens, states = network.embeddings(pixels), []
@@ -32,15 +32,17 @@ def reference(backbone):
     return states
 
 
-def test_the_graph_matches_the_reference_implementation_at_every_block(backbone, reference):
+def test_the_graph_matches_the_reference_implementation_at_every_block(backbone):
     exact = Backbone(safetensors.numpy.load_file(weights.find_weights(None)), quantised=False)
-    for ours, theirs in zip(exact.blocks(PICTURE, np.ones((16, 16), bool)), reference, strict=True):
+    with_our_gelu = reference(hidden_act="gelu_pytorch_tanh")
+    for ours, theirs in zip(exact.blocks(PICTURE, np.ones((16, 16), bool)), with_our_gelu, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
 
-def test_quantised_tokens_on_the_leg_point_the_same_way(backbone, reference):
+def test_quantised_tokens_on_the_leg_point_the_same_way_as_the_published_networks(backbone):
     ours = backbone.tokens(PICTURE, np.ones((16, 16), bool), [8])
-    theirs = reference[7][1:] - reference[7][1:].mean(1, keepdims=True)
+    theirs = reference()[7][1:]
+    theirs = theirs - theirs.mean(1, keepdims=True)
     cosines = (ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
     assert cosines[PICTURE[7::14, 7::14].any(2).ravel()].mean() > 0.98
 

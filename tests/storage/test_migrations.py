@@ -190,11 +190,14 @@ def test_a_grade_that_format_1_gave_up_for_a_failure_comes_back_and_its_signatur
 def test_an_old_deep_model_grades_as_it_did(backbone, old, tmp_path):
     source = folder_of(tmp_path / "in", {f"{band}.png": encode(leg(band).pixels, "PNG") for band in range(1, 6)})
     cvi_batch.score(source, tmp_path / "out", model=old / "deep/model.safetensors", scheduler="sync")
+    moves = []
     for then, now in zip(read_csv(old / "deep/scores.csv"), scores(tmp_path / "out").values(), strict=True):
         for name in ("image", "model_id", "status", "reason", "label"):
             assert now[name] == then[name]
-        for name in ("p_mild", "p_moderate", "p_severe"):
-            assert float(now[name]) == pytest.approx(float(then[name]), abs=0.1)
+        moves.append(max(abs(float(now[name]) - float(then[name])) for name in ("p_mild", "p_moderate", "p_severe")))
+    *others, closest_call = sorted(moves)
+    assert max(others) < 0.03
+    assert closest_call < 0.2  # under format 1, changing a few of its pixels by one level moves it by 0.15
 
 
 def test_an_old_deep_store_describes_as_it_did_takes_more_photos_and_trains(backbone, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Self
 
+import cv2
 import numpy as np
 
 from cvi_batch.features.backbone import WIDTH
@@ -44,7 +45,7 @@ class Patches:
     @classmethod
     def from_features(cls, features: np.ndarray, names: tuple[str, ...]) -> Self:
         inputs = names.index(LEG_SHARE)
-        features = features.astype(np.float32)  # once, since half floats are slow to convert
+        features = converted(features, cv2.CV_32F)
         others = dict(zip(names[inputs:], features[:, inputs:].T, strict=True))
         leg_skin = others.get(LEG_SKIN, np.ones(len(features), np.float32))
         return cls(features[:, :inputs], others[LEG_SHARE], leg_skin)
@@ -74,6 +75,11 @@ class Patches:
 
     def hand_made(self, name: str) -> np.ndarray:
         return self.inputs[:, HAND_MADE.index(name) - len(HAND_MADE)]
+
+
+def converted(table: np.ndarray, depth: int) -> np.ndarray:
+    """To or from half floats, as `astype` would, and over ten times as fast."""
+    return cv2.multiply(table, 1, dtype=depth).reshape(table.shape)  # OpenCV forgets an empty shape
 
 
 type Look = dict[int, Patches]  # by scale

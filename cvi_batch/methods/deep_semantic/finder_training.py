@@ -26,7 +26,7 @@ from cvi_batch.synthetic.people import People, bare_legs
 from cvi_batch.synthetic.scene import Scene
 from cvi_batch.synthetic.veins import spider_veins, varicose_veins
 
-UNFITTED = Finder(cells=100, blocks=(6, 9, 12), level=ROUGH_LEVEL, patch_blocks=(6, 8), halves={})
+UNFITTED = Finder(cells=96, blocks=(6, 9, 12), level=ROUGH_LEVEL, patch_blocks=(6, 8), halves={})
 SIDE = 480
 # How often each is in front of the camera. Drawings teach that skin which is very smooth is not a dressing.
 SUBJECTS = {"leg": 0.39, "drawing": 0.04, "person": 0.22, "covered": 0.09, "upper": 0.07, "hand": 0.12, "nobody": 0.07}

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept, Reason
+from cvi_batch.clinical import SEVERITIES, UNMARKED, Concept, Reason, are_severities
 from cvi_batch.errors import InputError, Rejected
 from cvi_batch.features.backbone import WIDTH
 from cvi_batch.imaging.photo import Photo
@@ -73,7 +73,7 @@ class DeepSemantic(Describer):
     """The severity SVM's C."""
 
     def suited_to(self, samples: Samples) -> Self:
-        if not self.patch_labels or (samples.annotated.any() and set(samples.classes) <= set(SEVERITIES)):
+        if not self.patch_labels or (samples.annotated.any() and are_severities(samples.classes)):
             return self
         log.warning("With no patch labels of CVI severities, the SVM works on pooled tokens in place of concepts.")
         return self.model_copy(update={"patch_labels": False})

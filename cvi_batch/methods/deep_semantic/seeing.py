@@ -15,7 +15,7 @@ from cvi_batch.imaging import quality
 from cvi_batch.imaging.grid import coverage
 from cvi_batch.imaging.photo import Photo, in_pixels
 from cvi_batch.methods.deep_semantic import triage
-from cvi_batch.methods.deep_semantic.columns import Facts, Patches, surest
+from cvi_batch.methods.deep_semantic.columns import Facts, Patches, converted, surest
 from cvi_batch.methods.deep_semantic.finder import Finder, Found
 from cvi_batch.methods.deep_semantic.frame import Frame
 from cvi_batch.methods.deep_semantic.relative_colour import relative_colour
@@ -125,7 +125,8 @@ def merged(framed: Frame, features: np.ndarray, factor: int) -> Table:
     _, starts, counts = np.unique(block_of[order], return_index=True, return_counts=True)
     top_left = np.minimum.reduceat(framed.boxes[order, :2], starts)
     bottom_right = np.maximum.reduceat(framed.boxes[order, 2:], starts)
-    return Table(np.hstack([top_left, bottom_right]), np.add.reduceat(features[order], starts) / counts[:, None])
+    means = np.add.reduceat(features[order], starts) / counts[:, None].astype(np.float32)
+    return Table(np.hstack([top_left, bottom_right]), means)
 
 
 def described(sights: Sequence[Sight], layout: Layout) -> Description:
@@ -134,7 +135,7 @@ def described(sights: Sequence[Sight], layout: Layout) -> Description:
     for scale in range(len(layout.scales)):
         boxes = np.vstack([sight.tables[scale].boxes for sight in sights])
         features = np.vstack([sight.tables[scale].features for sight in sights])
-        description.fill(scale, boxes, features)
+        description.fill(scale, boxes, converted(features, cv2.CV_16F))
     return description
 
 

@@ -18,8 +18,11 @@ def nothing_to_grade(found: Found, thresholds: LegThresholds) -> Reason | None:
 
 
 def needs_second_look(p: np.ndarray, ulcer: float, thresholds: LegThresholds) -> bool:
-    """Whether the backbone's own noise might change the answer."""
-    return p.max() < thresholds.settled or abs(ulcer - thresholds.ulcer) < thresholds.ulcer_margin
+    """Whether the backbone's own noise might change the answer, or hide a severe leg. `p` is of the severities."""
+    *milder, severe = p
+    is_close_call = p.max() < thresholds.settled
+    may_be_undergraded = thresholds.severe_under_mild < severe < max(milder)
+    return is_close_call or may_be_undergraded or abs(ulcer - thresholds.ulcer) < thresholds.ulcer_margin
 
 
 def refusal(facts: Facts, ulcer: bool, thresholds: LegThresholds) -> Reason | None:

@@ -76,6 +76,11 @@ def test_only_a_close_call_gets_a_second_look():
     assert triage.needs_second_look(np.array(MILD), DEFAULTS.ulcer - 0.01, DEFAULTS)
 
 
+def test_a_fair_chance_of_severe_under_a_milder_grade_gets_a_second_look_and_the_reverse_needs_none():
+    assert triage.needs_second_look(np.array([0, 0.85, 0.15]), 0.1, DEFAULTS)
+    assert not triage.needs_second_look(np.array([0, 0.15, 0.85]), 0.1, DEFAULTS)
+
+
 def test_a_small_ulcer_is_not_averaged_away_and_one_stray_patch_is_not_an_ulcer():
     def strength(*patches):
         concepts = np.zeros((300, len(CONCEPTS)))
