@@ -1,16 +1,18 @@
 """A table of decisions -> the same record as the pages keep."""
 
 from contextlib import closing
+from dataclasses import replace
 from itertools import zip_longest
 
 from cvi_batch.dates import Order
 from cvi_batch.errors import InputError, problems_in
 from cvi_batch.patients import patient_heading, plain_heading, taken_in
 from cvi_batch.redaction import logger
-from cvi_batch.review.deciding import record
+from cvi_batch.review.deciding import Asked, record
 from cvi_batch.review.finding import Finder
 from cvi_batch.review.lists import publish_lists
 from cvi_batch.review.opening import open_worklist
+from cvi_batch.review.worklist import Worklist
 from cvi_batch.sources.cells import Rows
 from cvi_batch.sources.columns import Record, clean
 from cvi_batch.sources.date_columns import DateColumn
@@ -41,7 +43,7 @@ def decide(folder: files.PathLike, table: files.PathLike, *, dates: str | None =
         A folder of scores. A run may be writing to it.
     table
         In any format that a manifest can have. It has `patient` and `side`, or `image`, and any of `done`, `label`,
-        `note` and `by`. With `taken`, a row closes no later visit.
+        `note` and `by`. It closes no photo that was scored after it was saved, and with `taken`, no later visit.
     dates
         `day-first` or `month-first`, if the table's dates do not show which.
 
@@ -74,13 +76,25 @@ def decide(folder: files.PathLike, table: files.PathLike, *, dates: str | None =
         if problems:
             raise problems_in(file.image, [*problems, "Nothing was recorded."])
         if asked:
-            record(worklist, asked)
+            _record_as_of(files.modified(file.file.url), worklist, asked)
         is_published = publish_lists(worklist)
     while not is_published:  # a run has ended meanwhile
         with closing(open_worklist(folder)) as worklist:
             is_published = publish_lists(worklist)
     log.info("Recorded %d decisions, from %d rows.", len(asked), len(records))
     return len(asked)
+
+
+def _record_as_of(saved: float | None, worklist: Worklist, asked: list[Asked]) -> None:
+    """Nobody can have seen a photo that came after the table was saved, so it stays open."""
+    unseen_run = saved and worklist.results.first_run_after(saved)
+    if not unseen_run:
+        record(worklist, asked)
+        return
+    record(worklist, [replace(one, as_of=unseen_run - 1) for one in asked])
+    done = [one.leg for one in asked if one.done]
+    if still_open := worklist.rows("SELECT leg FROM legs WHERE is_open AND leg IN (SELECT unnest(?::BIGINT[]))", done):
+        log.warning("The table closes nothing that was scored after it was saved. %d legs stay open.", len(still_open))
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -141,6 +141,15 @@ def size(url: str) -> int:
     return system.size(path) or 0
 
 
+@_in_time
+def modified(url: str) -> float | None:
+    """In seconds since 1970. None where a server does not say."""
+    system, path = locate(url)
+    with suppress(NotImplementedError):
+        return system.modified(path).timestamp()
+    return None
+
+
 def exists(url: str) -> bool:
     return kind(url) is not None
 

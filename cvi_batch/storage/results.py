@@ -108,6 +108,16 @@ class Results:
         last_number = max(after, *map(run_number, [self.header().last_part, *self.parts()]))
         return f"{last_number + 1:06d}-{now():{RUN_TIME}}"
 
+    def first_run_after(self, moment: float) -> int | None:
+        """The number of the first of the runs that have written since. None if none has, or if all seem to have."""
+        last_part_of = {run_number(name): name for name in self.parts()}
+        first = None
+        for run, part in reversed(last_part_of.items()):
+            if (files.modified(self.part_url(part)) or 0) <= moment:
+                return first
+            first = run
+        return None  # the folder has been copied, or a clock is wrong
+
     def sources(self) -> set[str]:
         """The names of those that have a current row."""
         with suppress(Damaged):

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from fsspec.config import conf
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
@@ -11,6 +12,7 @@ from cvi_batch.redaction import without_secrets
 
 # The systems that read through another, as in zip://photos::s3://bucket/a.zip. Elsewhere "::" is part of a name.
 CHAIN = re.compile(r"(zip|tar|libarchive|dir|reference)://.*::|\w+::")
+OVER_SSH = re.compile(r"(?:^|::)(sftp|ssh)://")
 EXTRAS = {"s3": "s3", "s3a": "s3", "sftp": "sftp", "ssh": "sftp"}  # that bring each scheme's library
 
 
@@ -33,7 +35,11 @@ def has_folders(system: Any) -> bool:
 
 def options(url: str) -> dict[str, Any]:
     """Object stores would otherwise keep every listing. Some other systems hand unknown options to their clients."""
-    return {"use_listings_cache": False} if url.startswith(("s3", "gs", "gcs", "abfs", "az")) else {}
+    if url.startswith(("s3", "gs", "gcs", "abfs", "az")):
+        return {"use_listings_cache": False}
+    # Unless told otherwise, fsspec gives passwords and results to whichever server answers.
+    policy = conf.get("sftp", {}).get("host_key_policy", "reject")
+    return {scheme: {"host_key_policy": policy} for scheme in OVER_SSH.findall(url)}
 
 
 def locate(url: str) -> tuple[Any, str]:
@@ -72,3 +78,8 @@ def _opened(url: str) -> tuple[Any, str]:
         extra = EXTRAS.get(url.partition("://")[0]) if isinstance(error, ImportError) else None
         advice = f" Install the {extra} extra." if extra else ""
         raise InputError(f"{without_secrets(url)} cannot be opened: {error}.{advice}") from error
+    except Exception as error:  # paramiko has no error of its own for this
+        if "not found in known_hosts" not in str(error):
+            raise
+        advice = "Check its key with whoever runs it, and add that to ~/.ssh/known_hosts. ssh-keyscan prints it."
+        raise InputError(f"The server of {without_secrets(url)} is not known. {advice}") from error

@@ -1,6 +1,7 @@
 """Decisions from a table, and that none is ever lost."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from unittest.mock import patch
@@ -35,6 +36,25 @@ def test_a_decision_stands_beside_the_models_grade_and_can_be_undone(out):
     assert open_legs(out) == ALL
     history = [(row["image"], row["model_label"], row["decision"]) for row in read_csv(out / "decisions.csv")]
     assert history == [("a", "severe", "done"), ("b", "mild", "reopened")]
+
+
+def test_a_table_closes_no_photo_that_came_after_it_was_saved(out, caplog):
+    table = folder_of(out.parent, {"t.csv": "patient,side,done\n007,right,yes\nZoë,,yes\n"}) / "t.csv"
+    time.sleep(0.02)  # a file's time is only as fine as the kernel's tick
+    add_run(out, [("f", "007", "right", 9, "ulcer")])
+    cvi_batch.decide(out, table)
+    assert open_legs(out) == {"007 left": "ulcer", "007 right": "ulcer", "'=1+1": "severe"}
+    assert "1 legs stay open" in caplog.text
+    table.touch()
+    cvi_batch.decide(out, table)
+    assert "007 right" not in open_legs(out)
+
+
+def test_a_folder_that_was_copied_after_the_table_was_saved_takes_its_decisions(out):
+    table = folder_of(out.parent, {"t.csv": "patient,side,done\nZoë,,yes\n"}) / "t.csv"
+    os.utime(table, (1e9, 1e9))
+    cvi_batch.decide(out, table)
+    assert "Zoë" not in open_legs(out)
 
 
 def test_an_image_closes_only_its_visit_and_a_date_no_later_one(out):

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import cvi_batch
-from cvi_batch import Unavailable
+from cvi_batch import InputError, Unavailable
 from cvi_batch.storage.locks import locked
 from tests.helpers import QUICK, everything_in, folder_of, free_port, grades, jpeg, need, uploads, wait_until, zipped
 
@@ -37,6 +37,8 @@ def server(tmp_path_factory):
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)  # as its service would
     login = {"key_filename": str(folder / "user"), "look_for_keys": False, "allow_agent": False}
+    login["known_hosts"] = str(folder / "known_hosts")
+    folder_of(folder, {"known_hosts": f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}"})
     with pytest.MonkeyPatch.context() as patch, subprocess.Popen([sshd, "-D", "-f", folder / "config"]) as process:
         try:
             patch.setitem(fsspec.config.conf, "sftp", login)
@@ -84,6 +86,16 @@ def test_a_process_that_lasts_outlives_its_connections(score, server, tmp_path):
     time.sleep(0.5)
     run = score(f"{server}{folder_of(source, uploads(2))}", f"{server}{tmp_path}/out")
     assert (bool(sessions), run.complete, run.by_status) == (True, True, {"scored": 2})
+
+
+@pytest.mark.parametrize("form", ["{url}/in", "zip://::{url}/in.zip"])
+def test_a_server_whose_key_is_not_known_is_refused_with_advice(score, server, tmp_path, monkeypatch, form):
+    folder_of(tmp_path, {"known_hosts": "", "in/a.jpg": jpeg(1), "in.zip": zipped(uploads(1))})
+    assert score(form.format(url=f"{server}{tmp_path}"), tmp_path / "known").by_status == {"scored": 1}
+    monkeypatch.setitem(fsspec.config.conf["sftp"], "known_hosts", str(tmp_path / "known_hosts"))
+    with pytest.raises(InputError, match=r"is not known.*known_hosts") as refusal:
+        score(form.format(url=f"{server}{tmp_path}"), tmp_path / "out")
+    assert "S3C" not in str(refusal.value)
 
 
 def test_a_lease_keeps_a_second_run_out(server, tmp_path):

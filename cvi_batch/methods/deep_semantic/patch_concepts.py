@@ -7,6 +7,7 @@ import numpy as np
 
 from cvi_batch.clinical import Concept
 from cvi_batch.learning.fitted import Inline
+from cvi_batch.learning.projection import unit
 from cvi_batch.learning.softmax import softmax
 from cvi_batch.learning.standardising import Standardiser
 from cvi_batch.methods.deep_semantic.columns import HAND_MADE, TOKENS
@@ -122,13 +123,8 @@ def _cluster(directions: np.ndarray, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans
 
     means = KMeans(min(PROTOTYPES, len(directions)), init="random", n_init=1, max_iter=15, random_state=seed)
-    return _unit(means.fit(directions).cluster_centers_)
+    return unit(means.fit(directions).cluster_centers_)
 
 
 def _directions(z: np.ndarray, projection: np.ndarray) -> np.ndarray:
-    return _unit(z @ projection)
-
-
-def _unit(x: np.ndarray) -> np.ndarray:
-    """As `projection.unit`, which adds in another order and so would change the bundled model's last digits."""
-    return x / np.maximum(np.sqrt(np.einsum("nd,nd->n", x, x)), 1e-6)[:, None]
+    return unit(z @ projection)
