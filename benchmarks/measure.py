@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+import cvi_batch
+
 CLI = (sys.executable, "-m", "cvi_batch")
 
 
@@ -45,6 +47,17 @@ def measure(*command, quiet=True, codes=(0,)):
     if code not in codes:
         raise subprocess.CalledProcessError(code, command)
     return Cost(time.perf_counter() - start, peaks.pop(process.pid, 0), max(peaks.values(), default=0))
+
+
+def as_command(name, *arguments, **options):
+    return measure(*CLI, name, *arguments, *(f"--{key}={value}" for key, value in options.items()))
+
+
+def as_function(name, *arguments, **options):
+    """In this process, without the time to import it."""
+    function, start = getattr(cvi_batch, name), time.perf_counter()
+    function(*arguments, **options)
+    return f"{time.perf_counter() - start:.2f} s"
 
 
 if __name__ == "__main__":

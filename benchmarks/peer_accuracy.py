@@ -26,7 +26,7 @@ from cvi_batch.sources.labels import LabelColumns
 from cvi_batch.sources.listing import list_labelled
 
 REPEATS, SEED = 20, 8647
-DINO_SIZES = ((224, 224), (168, 448), (252, 700))
+DINO_SIZES = ((112, 308), (224, 224), (168, 448))
 
 
 def report(name, features_for, y, splits):
@@ -55,10 +55,13 @@ def patches_of(item, size):
 
 def pooled_concepts(tokens, marks, on_leg, train):
     is_marked = marks[train] != UNMARKED
-    concepts = LogisticRegression(alpha=100, max_iter=300).fit(tokens[train][is_marked], marks[train][is_marked])
+    concepts = make_pipeline(StandardScaler(), LogisticRegression(alpha=300))
+    concepts.fit(tokens[train][is_marked], marks[train][is_marked])
     p = concepts.predict_proba(np.concatenate(tokens)).reshape(*marks.shape, -1) * on_leg[..., None]
-    strongest_first = np.sort(p, axis=1)[:, ::-1]
-    return np.hstack([strongest_first[:, :count].mean(1) for count in (3, 12, 40)])
+    this_or_worse = np.cumsum(p[..., :0:-1], axis=2)
+    strongest_first = np.sort(this_or_worse, axis=1)[:, ::-1]
+    tops = np.hstack([strongest_first[:, :count].mean(1) for count in (3, 12, 40)])
+    return np.hstack([tops, np.log((tops + 0.01) / (1.01 - tops))])
 
 
 def main():

@@ -1,4 +1,4 @@
-"""A peer that aims at like accuracy: DINOv2-small in transformers, with reduced JPEG decoding."""
+"""A peer of like accuracy: DINOv2-small in transformers, with reduced JPEG decoding."""
 
 import multiprocessing
 from functools import cache, partial
@@ -9,12 +9,15 @@ from transformers import AutoModel
 
 from benchmarks.peer_tuned import main, pixels_of
 
-SIZE = 224, 224  # the most accurate of those that `peer_accuracy` tries
+SIZE = 168, 448  # the most accurate of those that `peer_accuracy` tries
+BLOCKS = 8  # of 12. Skin's texture shows better there, and it is quicker
 
 
 @cache
 def _network():
-    return AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    network.encoder.layer = network.encoder.layer[:BLOCKS]
+    return network
 
 
 @torch.inference_mode()

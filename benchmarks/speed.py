@@ -15,9 +15,11 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections import Counter
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -27,11 +29,13 @@ from PIL import Image
 
 import cvi_batch
 from benchmarks import photos
-from benchmarks.measure import CLI, measure
+from benchmarks.measure import CLI, as_command, as_function, measure
 from benchmarks.photos import encode
 from cvi_batch.errors import Rejected
+from cvi_batch.features.backbone import Backbone
 from cvi_batch.imaging.decode import decode
 from cvi_batch.imaging.thumbnail import reduced, thumbnail
+from cvi_batch.learning.threads import one_thread_for_a_photo
 from cvi_batch.methods import METHODS
 from cvi_batch.report.overlay import overlay
 from cvi_batch.storage import files
@@ -39,20 +43,22 @@ from cvi_batch.storage.model import load_model
 from cvi_batch.storage.systems import locate
 from cvi_batch.synthetic.drawing import draw_leg
 
-SEED = 31
+SEED = 53
 
 
 @cache
-def jpegs():
-    return [encode(pixels, quality=94) for pixels in photos.phone_photos(20, SEED)]
+def jpegs(count=20):
+    return [encode(pixels, quality=94) for pixels in photos.phone_photos(count, SEED)]
 
 
-def heics():
-    for pixels in photos.phone_photos(2, SEED):
-        pillow_heif.from_pillow(Image.fromarray(pixels)).save(
-            file := io.BytesIO(), quality=50, enc_params={"preset": "ultrafast"}
-        )
-        yield file.getvalue()
+@cache
+def heics(count=10):
+    """In tiles of 512 px, as an iPhone's are."""
+    files = [io.BytesIO() for _ in range(count)]
+    for file, pixels in zip(files, photos.phone_photos(count, SEED), strict=True):
+        picture = pillow_heif.from_pillow(Image.fromarray(pixels))
+        picture.save(file, quality=65, tile_size=512, enc_params={"preset": "ultrafast"})
+    return [file.getvalue() for file in files]
 
 
 def python(module, *arguments):
@@ -73,9 +79,8 @@ def versus(name, cost, other, theirs):
 
 def peer(options):
     """The other two peers run on the CPU alone."""
-    kinds = {"jpeg": (jpegs, 500, ".jpg"), "heic": (lambda: list(heics()), 100, ".heic")}
-    contents, count, suffix = kinds[options.format]
-    folder = photos.fill(Path("peer"), contents(), count, suffix)
+    contents, count, suffix = (jpegs(100), 500, ".jpg") if options.format == "jpeg" else (heics(), 100, ".heic")
+    folder = photos.fill(Path("peer"), contents, count, suffix)
     print(f"{count} photos of 12 MP and {np.mean([path.stat().st_size for path in folder.iterdir()]) / 1e6:.1f} MB.")
     device = "--device", options.device
     ours = score(folder, *device)
@@ -85,6 +90,26 @@ def peer(options):
         measure(sys.executable, "-c", "from benchmarks.peer_tuned import export; export()")
         versus("score", ours, "The same, tuned", python("peer_tuned", folder, "peer.csv"))
         versus("score", ours, "DINOv2-small", python("peer_dino", folder, "peer.csv"))
+        _where_the_time_goes(contents)
+
+
+def _where_the_time_goes(contents):
+    """For each photo, on one core. With these, another processor's rate can be worked out from its backbone's."""
+    model, spent, passes = load_model("cvi-deep"), Counter(), Backbone.tokens
+
+    def timed(backbone, pixels, wanted, depths):
+        start = time.perf_counter()
+        tokens = passes(backbone, pixels, wanted, depths)
+        spent.update(backbone=time.perf_counter() - start, token_blocks=int(wanted.sum()) * max(depths))
+        return tokens
+
+    model.grade(contents[0])
+    with patch.object(Backbone, "tokens", timed), one_thread_for_a_photo():
+        for data in contents:
+            spent.update(_steps(model, data))
+    each = {name: 1e3 * total / len(contents) for name, total in spent.items()}
+    print(f"Each photo: {each.pop('token_blocks') / 1e3:,.0f} token-blocks. Grading includes the backbone.")
+    print(", ".join(f"{name} {ms:.0f} ms" for name, ms in each.items()))
 
 
 def cold(options):
@@ -122,7 +147,7 @@ def sources(options):
         archive.close()
         kinds = {"JPEG folder": folder, "JPEG zip": "jpeg.zip", "JPEG on S3": bucket}
         kinds["cut-outs"] = photos.fill(Path("bmp"), cut_outs, options.photos, ".bmp")
-        kinds["HEIC, a fifth as many"] = photos.fill(Path("heic"), list(heics()), options.photos // 5, ".heic")
+        kinds["HEIC, a fifth as many"] = photos.fill(Path("heic"), heics(), options.photos // 5, ".heic")
         for name, source in kinds.items():
             versus(f"{options.photos} photos, {name}", score(source), "Floor", python("floor", source))
 
@@ -131,7 +156,7 @@ def methods(options):
     """The floor of each is decoding the same drawn cut-outs."""
     drawn = cvi_batch.draw("drawn", per_band=options.photos // 5, seed=SEED)
     one, floor = f"{drawn}/imagedata/5/drawn-0000.png", python("floor", drawn).seconds
-    print(f"{options.photos} cut-outs; the floor is {floor:.2f} s. Command / function (times the floor), peak MB.")
+    print(f"{options.photos} cut-outs; the floor is {floor:.2f} s. Each has the command, then the function.")
     for method in options.methods:
         store, model, figures = f"{method}.zarr", f"{method}.model", []
         for command, first, named in (
@@ -147,12 +172,8 @@ def methods(options):
                 key: f"{value}2" if key == "out" or (command, key) == ("extract", "store") else value
                 for key, value in named.items()
             }
-            cost = measure(*CLI, command, first, *(f"--{key}={value}" for key, value in named.items()))
-            start = time.perf_counter()
-            getattr(cvi_batch, command)(first, **again)
-            times = f"{cost.seconds:.1f} / {time.perf_counter() - start:.1f} ({cost.seconds / floor:.0f})"
-            figures.append(f"{command} {times}, {max(cost.driver_mb, cost.worker_mb):.0f}")
-        print(f"{method}: {'; '.join(figures)}", flush=True)
+            figures.append(f"{command}: {as_command(command, first, **named)}; {as_function(command, first, **again)}")
+        print(method, *figures, sep="\n  ", flush=True)
     for command in (
         ("compare", "out-evaluation", "out-evaluation2", "--out=compared"),
         ("forget", "out-scores", "--image=imagedata/5/drawn-0000.png"),
@@ -185,17 +206,23 @@ def large(options):
 def _bare(contents):
     """Seconds for each photo: to grade it, and to draw its pictures."""
     cv2.setNumThreads(1)
-    model, spent = load_model("cvi-deep"), []
-    for data in contents * 4:
-        clock = [time.perf_counter()]
-        with suppress(Rejected):
-            photo = decode(data, model.method.side)
-            description, prediction = model.assess(photo)
-            clock.append(time.perf_counter())
-            thumbnail(small := reduced(photo.pixels))
-            thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
-            spent.append(np.diff([*clock, time.perf_counter()]))
-    return np.mean(spent[len(contents) :], axis=0)
+    model = load_model("cvi-deep")
+    spent = [steps for data in contents * 4 if (steps := _steps(model, data))][len(contents) :]
+    return np.mean([(steps["decoding"] + steps["grading"], steps["pictures"]) for steps in spent], axis=0)
+
+
+def _steps(model, data):
+    """The seconds that each takes. Nothing for a photo that is rejected."""
+    clock = [time.perf_counter()]
+    with suppress(Rejected):
+        photo = decode(data, model.method.side)
+        clock.append(time.perf_counter())
+        description, prediction = model.assess(photo)
+        clock.append(time.perf_counter())
+        thumbnail(small := reduced(photo.pixels))
+        thumbnail(overlay(small, description.boxes[0], prediction.counted[0]))
+        return dict(zip(("decoding", "grading", "pictures"), np.diff([*clock, time.perf_counter()]), strict=True))
+    return {}
 
 
 def main():

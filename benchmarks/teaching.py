@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 import cvi_batch
-from benchmarks.measure import CLI, measure
-from benchmarks.photos import encode, phone_photos
+from benchmarks.measure import as_command, as_function
+from benchmarks.photos import labelled_photos
 from cvi_batch.errors import Rejected
 from cvi_batch.storage.store import Store
 from tests.oracles.teaching import at_random, open_ulcers, split_by_patient, web_photos
@@ -86,16 +86,21 @@ def accuracy(data, work):
 
 
 def speed(data, work):
-    """12 MP photos. Their labels are arbitrary, which changes no time."""
-    for number, pixels in enumerate(phone_photos(200, SEEDS[0])):
-        path = work / "photos" / ("mild", "moderate", "severe")[number % 3] / f"{number}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(encode(pixels, quality=92))
-    for name, options in (("with --base", ("--base", BASE)), ("by default", ())):
-        store = work / f"{name}.zarr"
-        print(f"extract {name}:", measure(*CLI, "extract", work / "photos", "--store", store, *options), flush=True)
-        print("train:", measure(*CLI, "train", store, "--base", BASE, "--out", work / "model"), flush=True)
-    print("evaluate:", measure(*CLI, "evaluate", work / "photos", "--model", BASE, "--out", work / "evaluation"))
+    """Each step as a command, and then as a function in this process, which has made its imports."""
+    for count in (20, 500):
+        photos = labelled_photos(work / f"{count}", count, SEEDS[0])
+        times = {}
+        for way in ("command", "function"):
+            store, model, trial = (work / f"{count}-{way}-{name}" for name in ("store", "model", "trial"))
+            for step, source, options in (
+                ("evaluate", photos, {"model": BASE, "out": trial}),
+                ("extract", photos, {"base": BASE, "store": store}),
+                ("train", store, {"base": BASE, "out": model}),
+            ):
+                run = as_command if way == "command" else as_function
+                times.setdefault(step, []).append(f"{way} {run(step, source, **options)}")
+        for step, both in times.items():
+            print(f"{count} photos, {step}: {'; '.join(both)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from datetime import date, timedelta
@@ -21,13 +22,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import cvi_batch
-from benchmarks.measure import CLI, measure
+from benchmarks.measure import CLI, as_command, as_function, measure
 from benchmarks.photos import encode
 from cvi_batch.sources.items import File, Item
 from cvi_batch.synthetic.drawing import draw_leg
 
 SEED, PART, PARTS_A_NIGHT, VISITS = 47, 64, 16, 10
 HEADER = "path,patient,side,taken,phone\n"
+SERVERS = {
+    "review": [*CLI, "review", "out", "--port", "0"],
+    "serve": [sys.executable, "-c", "import cvi_batch; cvi_batch.serve('out', port=0)"],
+}
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -94,17 +99,18 @@ def night(what, model):
 
 
 def decide(patients):
-    rows = (f"P{patient:07d},{side},yes\n" for patient in patients for side in ("left", "right"))
-    Path("done.csv").write_text("patient,side,done\n" + "".join(rows))
-    print(f"decide, {2 * len(patients)} rows: {measure(*CLI, 'decide', 'out', 'done.csv')}", flush=True)
+    """Each way closes one side."""
+    for side, run in (("left", as_command), ("right", as_function)):
+        Path("done.csv").write_text("patient,side,done\n" + "".join(f"P{one:07d},{side},yes\n" for one in patients))
+        print(f"decide, {len(patients)} rows, {run.__name__}: {run('decide', 'out', 'done.csv')}", flush=True)
 
 
-def review(patients):
+def review(way, patients):
     start = time.perf_counter()
-    with subprocess.Popen([*CLI, "review", "out", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(SERVERS[way], stdout=subprocess.PIPE, text=True) as server:
         try:
             home, _, token = server.stdout.readline().strip().partition("/?token=")
-            print(f"review starts in {time.perf_counter() - start:.1f} s.")
+            print(f"{way} starts in {time.perf_counter() - start:.1f} s.")
             times = {}
 
             def ask(what, path, form=None):
@@ -143,7 +149,8 @@ def main():
             manifest.writelines(upload(range(legs * VISITS, legs * VISITS + 100), legs))
         night("100 new photos, in a manifest that lists them all", options.model)
         decide([0])
-        review(range(patients - 20, patients))
+        review("review", range(patients - 10, patients))
+        review("serve", range(patients - 20, patients - 10))
 
 
 if __name__ == "__main__":

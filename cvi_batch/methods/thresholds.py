@@ -36,7 +36,7 @@ class LegThresholds(UlcerThresholds):
     severe_under_mild: Share = 0.1
     """A mild grade goes to review as `possibly_severe` already when `p_severe` is over this."""
     settled: Share = 0.75
-    """A photo gets a second look when no grade is this likely, or when a milder grade passes `severe_under_mild`."""
+    """A photo gets a second look when no grade is this likely, or when a milder grade nears `severe_under_mild`."""
     ulcer_margin: Share = 0.06
     """It also gets one when its strongest patches are within this of the `ulcer` threshold."""
     likeness: Share = 0.66

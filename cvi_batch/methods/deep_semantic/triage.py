@@ -7,6 +7,8 @@ from cvi_batch.methods.deep_semantic.columns import Facts
 from cvi_batch.methods.deep_semantic.finder import Found
 from cvi_batch.methods.thresholds import LegThresholds, doubt
 
+NEARLY = 0.7  # of the chance of severe that sends a photo to review. From there, another look may well pass it
+
 
 def nothing_to_grade(found: Found, thresholds: LegThresholds) -> Reason | None:
     """Why the coarse pass leaves nothing to look at, if it does."""
@@ -21,7 +23,7 @@ def needs_second_look(p: np.ndarray, ulcer: float, thresholds: LegThresholds) ->
     """Whether the backbone's own noise might change the answer, or hide a severe leg. `p` is of the severities."""
     *milder, severe = p
     is_close_call = p.max() < thresholds.settled
-    may_be_undergraded = thresholds.severe_under_mild < severe < max(milder)
+    may_be_undergraded = NEARLY * thresholds.severe_under_mild < severe < max(milder)
     return is_close_call or may_be_undergraded or abs(ulcer - thresholds.ulcer) < thresholds.ulcer_margin
 
 

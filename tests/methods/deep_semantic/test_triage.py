@@ -78,6 +78,7 @@ def test_only_a_close_call_gets_a_second_look():
 
 def test_a_fair_chance_of_severe_under_a_milder_grade_gets_a_second_look_and_the_reverse_needs_none():
     assert triage.needs_second_look(np.array([0, 0.85, 0.15]), 0.1, DEFAULTS)
+    assert triage.needs_second_look(np.array([0.86, 0.05, 0.09]), 0.1, DEFAULTS)  # just short of review
     assert not triage.needs_second_look(np.array([0, 0.15, 0.85]), 0.1, DEFAULTS)
 
 
