@@ -65,6 +65,8 @@ class LegThresholds(UlcerThresholds):
     """When over this share of the leg is under a dressing, the grade is `bandaged`."""
     inked: Share = 0.05
     """When over this share of the leg is ink, the grade goes to review as `tattoo`."""
+    discounted_ulcer: Share = 0.15
+    """A milder grade is `possibly_severe` when a spot that was taken for ink or a dressing is this like an ulcer."""
     darker_skin: float = 0
     """Skin whose individual typology angle is below this, in degrees, counts as darker."""
     severe_on_darker_skin: Share = 0.1

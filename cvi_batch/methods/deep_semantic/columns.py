@@ -107,7 +107,7 @@ def _split_by_look(rows: np.ndarray, layout: Layout) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Facts:
-    """About the whole photo, from its first look. They decide on review and rejection, and never on the grade."""
+    """About the whole photo. They decide on review and rejection, and never on the grade."""
 
     leg_likeness: float = 1  # how near it comes to the training legs, as a cosine
     bandaged: float = 0  # the share of the leg under a dressing
@@ -116,6 +116,7 @@ class Facts:
     covered: float = 0  # the share of the legs under clothing
     other_skin: float = 0  # the share of the skin in view that is a hand, arm or face
     bare: float = 1  # the share of the patches that counts as leg skin. The patches say it, so it is not stored
+    discounted_ulcer: float = 0  # the ulcer evidence where the leg seems inked or dressed. Only a fitted model can say
 
     @classmethod
     def of(cls, description: Description, layout: Layout, first_look: Look) -> Self:

@@ -19,10 +19,15 @@ class Evidence:
     maps: list[np.ndarray]  # for each scale, (patch, concept) probabilities, which are 0 off leg skin
     appearance: np.ndarray  # of the patches that show most skin damage
     for_lessons: np.ndarray  # the same of those that show most of any finding, and how much the leg's skin varies
+    discounted: np.ndarray  # each finest patch's probability of ulcer that was left out, since it seemed not to be skin
 
     def ulcer(self, patches: int) -> float:
         """The mean probability of ulcer in so many of the strongest patches."""
-        return float(np.sort(self.maps[0][:, Concept.ULCER])[-patches:].mean())
+        return _mean_of_strongest(self.maps[0][:, Concept.ULCER], patches)
+
+    def discounted_ulcer(self, patches: int) -> float:
+        """The same, where the leg was taken to be inked or dressed. A dark or pale wound can pass for those."""
+        return _mean_of_strongest(self.discounted, patches)
 
     def concepts(self, layout: Layout) -> np.ndarray:
         """The maps as one (scale, patch, concept) array, with 0 for every patch that is more likely not leg skin."""
@@ -34,19 +39,21 @@ class Evidence:
 
 def evidence(models: dict[int, ConceptModel], look: Look, centring: float, unseen_fold: int | None = None) -> Evidence:
     """`models` are by scale. A training photo gives its fold, so that it is judged by a network that never saw it."""
-    pooled, maps = [], []
+    pooled, maps, discounted = [], [], []
     for scale, patches in look.items():
-        is_skin = patches.leg_skin > 0  # the other patches count for nothing, so the networks are spared them
-        strict, lenient = np.zeros((2, len(is_skin), CLASSES), np.float32)
-        strict[is_skin], lenient[is_skin] = models[scale].maps(patches.centred(centring)[is_skin], unseen_fold)
+        is_leg = patches.leg_share > 0.5
+        matters = is_leg | (patches.leg_skin > 0)  # the networks are spared the background
+        strict, lenient = np.zeros((2, len(matters), CLASSES), np.float32)
+        strict[matters], lenient[matters] = models[scale].maps(patches.centred(centring)[matters], unseen_fold)
         counts = patches.leg_skin[:, None]
         brightness, redness, height = map(patches.hand_made, ("brightness_near", "redness_near", "position_y"))
         pooled.append(pooled_concepts.pool(strict * counts, brightness, redness, height))
         # An ulcer need not resemble the known ones to be worth a look.
         maps.append(lenient[:, : len(Concept)] * counts)
+        discounted.append(lenient[:, Concept.ULCER] * is_leg * (1 - patches.leg_skin))
     look_of = partial(appearance.of_suspects, finest(look).inputs, maps[0])
     for_lessons = np.concatenate([look_of(Concept.RETICULAR), finest(look).spread()])
-    return Evidence(np.concatenate(pooled), maps, look_of(Concept.PIGMENTATION), for_lessons)
+    return Evidence(np.concatenate(pooled), maps, look_of(Concept.PIGMENTATION), for_lessons, discounted[0])
 
 
 def together(looks: Sequence[Evidence]) -> Evidence:
@@ -56,4 +63,9 @@ def together(looks: Sequence[Evidence]) -> Evidence:
         [np.vstack(scale) for scale in zip(*(look.maps for look in looks), strict=True)],
         np.mean([look.appearance for look in looks], axis=0),
         np.mean([look.for_lessons for look in looks], axis=0),
+        np.concatenate([look.discounted for look in looks]),
     )
+
+
+def _mean_of_strongest(probabilities: np.ndarray, count: int) -> float:
+    return float(np.sort(probabilities)[-count:].mean())

@@ -1,6 +1,6 @@
 """The half of `deep-semantic` that learns from labels: concepts for each patch, then a grade for the photo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -169,6 +169,7 @@ class DeepSemantic(Describer):
         if refusal := triage.refusal(facts, ulcer, self.thresholds):
             raise Rejected(refusal)
         used = together(looks)
+        facts = replace(facts, discounted_ulcer=used.discounted_ulcer(self.thresholds.ulcer_patches))
         p = self._severities(fitted, used)[[SEVERITIES.index(name) for name in classes]]
 
         def conclude(p: np.ndarray) -> Prediction:

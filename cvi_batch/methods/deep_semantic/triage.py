@@ -52,6 +52,8 @@ def review(
         return Reason.DARKER_SKIN
     if classes[p.argmax()] == "mild" and severe > thresholds.severe_under_mild:
         return Reason.POSSIBLY_SEVERE
+    if classes[p.argmax()] != "severe" and facts.discounted_ulcer > thresholds.discounted_ulcer:
+        return Reason.POSSIBLY_SEVERE
     is_strange = (
         facts.leg_likeness < thresholds.familiar
         or facts.other_skin > thresholds.doubtful_skin

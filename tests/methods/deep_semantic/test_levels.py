@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
+from cvi_batch.clinical import Concept
 from cvi_batch.learning.softmax import softmax
+from cvi_batch.methods.deep_semantic.columns import Patches
+from cvi_batch.methods.deep_semantic.evidence import evidence, together
 from cvi_batch.methods.deep_semantic.network import Network, fit_network, given_shares
 from cvi_batch.methods.deep_semantic.ordinal import fit_cascade
+from cvi_batch.methods.deep_semantic.patch_concepts import CLASSES, ConceptMaps
 from cvi_batch.methods.deep_semantic.pooled_concepts import pool
 
 
@@ -47,3 +51,17 @@ def test_a_healthy_leg_beside_a_diseased_one_takes_nothing_from_its_evidence():
     diseased, healthy = rng.dirichlet(np.ones(6), 50), rng.dirichlet([50, 1, 1, 1, 1, 1], 400)
     alone, both = (pool(p, *np.zeros((3, len(p)))) for p in (diseased, np.vstack([diseased, healthy])))
     assert (both >= alone - 1e-9).all()
+
+
+def test_an_ulcer_that_is_taken_for_ink_counts_for_nothing_but_is_not_lost():
+    class UlcersEverywhere:
+        def maps(self, x, unseen_fold):
+            return ConceptMaps(*np.tile(np.eye(CLASSES)[Concept.ULCER] * 0.8, (2, len(x), 1)))
+
+    # Bare skin, skin that is partly inked, ink, and background.
+    leg_share, leg_skin = np.array([1, 1, 1, 0.2]), np.array([1, 0.75, 0, 0])
+    patches = Patches(np.ones((4, 20), np.float32), leg_share, leg_skin)
+    seen = evidence({14: UlcersEverywhere()}, {14: patches}, centring=0)
+    assert seen.maps[0][:, Concept.ULCER] == pytest.approx([0.8, 0.6, 0, 0])
+    assert seen.discounted == pytest.approx([0, 0.2, 0.8, 0])
+    assert together([seen, seen]).discounted_ulcer(2) == pytest.approx(0.8)

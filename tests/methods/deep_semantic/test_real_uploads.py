@@ -30,6 +30,7 @@ def test_healthy_legs_in_shoes_are_no_alarm_but_a_wound_on_them_is(rows):
     assert healthy.alarm.mean() <= 0.05
     assert (healthy.urgency == "mild").mean() >= 0.7
     assert wounded.groupby("darker").alarm.mean().min() >= 0.9
+    assert set(wounded.urgency) <= {"ulcer", "severe", "review"}  # one grey wound passes for ink
 
 
 def test_ink_is_no_alarm_and_a_wound_in_it_is_never_below_review(rows):

@@ -26,6 +26,8 @@ def review(p, ulcer=False, thresholds=DEFAULTS, **facts):
         ("possible_ulcer", {"p": MODERATE, "ulcer": True, "bandaged": 0.5, "inked": 0.5}, {"p": MODERATE}),
         ("possibly_severe", {"p": (0.02, 0.72, 0.26)}, {"p": (0.02, 0.74, 0.24)}),
         ("possibly_severe", {"p": (0.87, 0.02, 0.11)}, {"p": (0.89, 0.02, 0.09)}),
+        ("possibly_severe", {"p": MILD, "discounted_ulcer": 0.16}, {"p": MILD, "discounted_ulcer": 0.14}),
+        ("possibly_severe", {"p": MODERATE, "discounted_ulcer": 0.5}, {"p": SEVERE, "discounted_ulcer": 0.5}),
         ("close_call", {"p": (0.56, 0.42, 0.02)}, {"p": (0.57, 0.41, 0.02)}),
         ("bandaged", {"p": MILD, "bandaged": 0.05}, {"p": MILD, "bandaged": 0.03}),
         ("tattoo", {"p": MILD, "inked": 0.06}, {"p": MILD, "inked": 0.04}),
@@ -86,6 +88,6 @@ def test_a_small_ulcer_is_not_averaged_away_and_one_stray_patch_is_not_an_ulcer(
     def strength(*patches):
         concepts = np.zeros((300, len(CONCEPTS)))
         concepts[: len(patches), Concept.ULCER] = patches
-        return Evidence(np.zeros(0), [concepts], np.zeros(0), np.zeros(0)).ulcer(DEFAULTS.ulcer_patches)
+        return Evidence(np.zeros(0), [concepts], *np.zeros((3, 0))).ulcer(DEFAULTS.ulcer_patches)
 
     assert strength(0.9, 0.9) > DEFAULTS.ulcer > strength(1, 0.1)
