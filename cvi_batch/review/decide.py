@@ -94,7 +94,7 @@ def _record_as_of(saved: float | None, worklist: Worklist, asked: list[Asked]) -
     record(worklist, [replace(one, as_of=unseen_run - 1) for one in asked])
     done = [one.leg for one in asked if one.done]
     if still_open := worklist.rows("SELECT leg FROM legs WHERE is_open AND leg IN (SELECT unnest(?::BIGINT[]))", done):
-        log.warning("The table closes nothing that was scored after it was saved. %d legs stay open.", len(still_open))
+        log.warning("The table closes nothing that was scored after it was saved. Legs left open: %d.", len(still_open))
 
 
 def _is_header(cells: list[str]) -> bool:

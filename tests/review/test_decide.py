@@ -44,7 +44,7 @@ def test_a_table_closes_no_photo_that_came_after_it_was_saved(out, caplog):
     add_run(out, [("f", "007", "right", 9, "ulcer")])
     cvi_batch.decide(out, table)
     assert open_legs(out) == {"007 left": "ulcer", "007 right": "ulcer", "'=1+1": "severe"}
-    assert "1 legs stay open" in caplog.text
+    assert "Legs left open: 1." in caplog.text
     table.touch()
     cvi_batch.decide(out, table)
     assert "007 right" not in open_legs(out)
