@@ -36,6 +36,13 @@ class Evidence:
             concepts[scale, : len(found)] = found * (found.sum(1, keepdims=True) > 0.5)
         return concepts
 
+    def concepts_with_discounted(self, layout: Layout, least: float) -> np.ndarray:
+        """The same, with the signs of ulcer that were left out put back, where they are over `least`."""
+        concepts = self.concepts(layout)
+        suspects = np.flatnonzero(self.discounted > least)
+        concepts[0, suspects, Concept.ULCER] += self.discounted[suspects]
+        return concepts
+
 
 def evidence(models: dict[int, ConceptModel], look: Look, centring: float, unseen_fold: int | None = None) -> Evidence:
     """`models` are by scale. A training photo gives its fold, so that it is judged by a network that never saw it."""

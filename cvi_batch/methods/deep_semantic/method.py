@@ -175,7 +175,11 @@ class DeepSemantic(Describer):
         def conclude(p: np.ndarray) -> Prediction:
             review = triage.review(p, classes, facts, ulcer, self.thresholds)
             band = cvi.likeliest_band(fitted.bands, used.pooled, classes[p.argmax()])
-            account = cvi.account(used.concepts(self.layout), band, ulcer, review)
+            if review is Reason.POSSIBLY_SEVERE:  # the overlay has to show the spot that a person should look at
+                shown = used.concepts_with_discounted(self.layout, self.thresholds.discounted_ulcer)
+            else:
+                shown = used.concepts(self.layout)
+            account = cvi.account(shown, band, ulcer, review)
             return Prediction(p, review, account.columns, together(seen).concepts(self.layout), account.counted)
 
         return Grounds(p / p.sum(), np.concatenate([used.pooled, used.for_lessons]), ulcer, conclude).prediction()

@@ -1,5 +1,7 @@
 """The networks, the pooling and the cascade."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
@@ -65,3 +67,5 @@ def test_an_ulcer_that_is_taken_for_ink_counts_for_nothing_but_is_not_lost():
     assert seen.maps[0][:, Concept.ULCER] == pytest.approx([0.8, 0.6, 0, 0])
     assert seen.discounted == pytest.approx([0, 0.2, 0.8, 0])
     assert together([seen, seen]).discounted_ulcer(2) == pytest.approx(0.8)
+    shown = seen.concepts_with_discounted(SimpleNamespace(scales=[14], patches=5), least=0.3)
+    assert shown[0, :, Concept.ULCER] == pytest.approx([0.8, 0.6, 0.8, 0, 0])
