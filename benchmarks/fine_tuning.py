@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cvi_batch.cluster.bags import Element
-from cvi_batch.evaluation.evaluate import _testable
 from cvi_batch.evaluation.figures import PAIRED, figures
 from cvi_batch.evaluation.folds import Evaluating, make_splits, run_split
+from cvi_batch.evaluation.resampled import testable
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.learning.targets import Targets
 from cvi_batch.storage import files
@@ -18,15 +18,15 @@ from cvi_batch.storage.store import Store
 
 def unseen_by_network(store):
     method, every_row = prepare(store, {})
-    return _testable(every_row, store, method)[0]
+    return testable(every_row, store, method)[0]
 
 
 def measured(store, classifier, unseen, splits):
     method, every_row = prepare(store, {"classifier": classifier})
     run = Evaluating(store.url, method, every_row.groups, published=False)
     results = [run_split(Element(split, run)) for split in splits]
-    tests = Tests(results, every_row.labels, unseen.rows, Targets(every_row.classes, method.labels))
-    metrics = figures(tests, method, store.dataset.inputs.values, every_row.groups)
+    tests = Tests(results, every_row.labels, every_row.groups, unseen.rows, Targets(every_row.classes, method.labels))
+    metrics = figures(tests, method, store.dataset.inputs.values)
     return {name: metrics[name] for name in PAIRED}
 
 
