@@ -40,7 +40,7 @@ def overlay(
             continue
         inside = outlined(pixels, boxes, counted, concept)
         line = _grown(inside, 2 * pen if concept is Concept.ULCER else pen)
-        _paint(painted, _grown(line, 1), _plain("#000000", pixels))  # a dark edge, for pale skin
+        _paint(painted, _grown(line, 1), np.zeros_like(pixels))  # a dark edge, for pale skin
         _paint(painted, line, _plain(colour, pixels))
         _paint(painted, inside, pixels)
     return painted
