@@ -106,4 +106,4 @@ def _check_classes(samples: Samples, store: str) -> None:
             "Put the photos in class folders, or give a manifest with a 'label' column."
         )
     if rare := sorted(name for name, count in patients.items() if count < FEW_PATIENTS):
-        log.warning("%d classes have photos of only one or two patients, such as %s.", len(rare), rare[:5])
+        log.warning("Classes with photos of only one or two patients: %d, such as %s.", len(rare), rare[:5])
