@@ -26,15 +26,25 @@ ADVICE = (
 _loading = threading.Lock()
 
 
+def turn_off_hub_telemetry() -> None:
+    """The hub's client reads this when it is imported. By default it also tells the hub what else is installed."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def _from_the_hub() -> Path:
+    turn_off_hub_telemetry()
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # The cache is asked first, since `hf_hub_download` can call the hub even when it has the file.
+    cached = try_to_load_from_cache(REPOSITORY, FILE, revision=REVISION)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(REPOSITORY, FILE, revision=REVISION))
+
+
 def find_weights(folder: str | None) -> Path:
     """The file, checked to be the right one."""
     try:
-        if folder := folder or os.environ.get(VARIABLE):
-            path = Path(folder).expanduser() / FILE
-        else:
-            from huggingface_hub import hf_hub_download
-
-            path = Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
+        folder = folder or os.environ.get(VARIABLE)
+        path = Path(folder).expanduser() / FILE if folder else _from_the_hub()
         with path.open("rb") as file:
             checksum = file_digest(file, "sha256").hexdigest()
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own

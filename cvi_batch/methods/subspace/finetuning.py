@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cvi_batch.errors import InputError
+from cvi_batch.features.weights import turn_off_hub_telemetry
 from cvi_batch.imaging.photo import Photo, resize
 from cvi_batch.learning.targets import Targets
 from cvi_batch.methods.subspace.linear import Head
@@ -88,15 +89,17 @@ def units(name: str, fine_tuned: FineTuned, device: str, pictures: np.ndarray) -
         return network(_inputs(network, pictures)).cpu().numpy()
 
 
-def check_installed() -> None:
+def import_timm() -> Any:
+    turn_off_hub_telemetry()
     try:
-        import timm  # noqa: F401
+        import timm
     except ImportError as error:
         raise InputError("A fine-tuned network needs cvi-batch's torch extra. network=frozen does not.") from error
+    return timm
 
 
 def _build(name: str, device: str, pretrained: bool) -> Any:
-    import timm
+    timm = import_timm()
     import torch
 
     try:

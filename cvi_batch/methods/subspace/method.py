@@ -100,7 +100,7 @@ class Subspace(Method):
     def network_found(self) -> Equipment:
         if self.network == FROZEN:
             return self.equipment.with_backbone_found()
-        finetuning.check_installed()
+        finetuning.import_timm()  # so that its absence is reported before any work
         return self.equipment
 
     def encoder_plan(self) -> finetuning.FineTuning | None:
