@@ -33,6 +33,13 @@ def baseline_models(store):
     return data.attrs["source"], concept_models, SVC(kernel="linear").fit(shares, data.label.values)
 
 
+def seconds_each(way, photos):
+    start = time.perf_counter()
+    for photo in photos:
+        way(photo)
+    return (time.perf_counter() - start) / len(photos)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", help="a semantic store of the CVI data set, or of drawn legs")
@@ -50,17 +57,14 @@ def main():
         baseline.predict(baseline.describe(canvas.pixels, canvas.mask), *models)
 
     cv2.setNumThreads(1)
-    seconds = {}
     with threadpool_limits(1):
-        for way, passes in ((ours, 20), (plain, 1)):  # each for about a second or more
-            way(photos[0])
-            start = time.perf_counter()
-            for photo in photos * passes:
-                way(photo)
-            seconds[way] = (time.perf_counter() - start) / len(photos) / passes
+        ours(photos[0])
+        plain(photos[0])
+        # They take turns, so that a change in the machine's pace falls on both.
+        turns = [(seconds_each(ours, photos), seconds_each(plain, [photo])) for photo in photos]
+    own, theirs = np.mean(turns, axis=0)
     print(
-        f"{len(photos)} photos: semantic {seconds[ours] * 1e3:.1f} ms, "
-        f"baseline {seconds[plain] * 1e3:.0f} ms, ratio {seconds[plain] / seconds[ours]:.0f}"
+        f"{len(photos)} photos: semantic {own * 1e3:.1f} ms, baseline {theirs * 1e3:.0f} ms, ratio {theirs / own:.0f}"
     )
 
 
