@@ -8,7 +8,7 @@ import pandas as pd
 from cvi_batch.cluster.bags import Element
 from cvi_batch.evaluation.figures import PAIRED, figures
 from cvi_batch.evaluation.folds import Evaluating, make_splits, run_split
-from cvi_batch.evaluation.resampled import testable
+from cvi_batch.evaluation.resampled import photos_to_split
 from cvi_batch.evaluation.tests import Tests
 from cvi_batch.learning.targets import Targets
 from cvi_batch.storage import files
@@ -18,7 +18,7 @@ from cvi_batch.storage.store import Store
 
 def unseen_by_network(store):
     method, every_row = prepare(store, {})
-    return testable(every_row, store, method)[0]
+    return photos_to_split(every_row, store, method)[0]
 
 
 def measured(store, classifier, unseen, splits):

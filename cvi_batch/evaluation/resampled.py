@@ -57,7 +57,7 @@ def trial_of_method(
     deadline: Deadline,
 ) -> Trial:
     method, every_row = prepare(store, settings)
-    samples, left_out = testable(every_row, store, method)
+    samples, left_out = photos_to_split(every_row, store, method)
     is_published = plan.protocol == "published"
     if is_published:
         samples = replace(samples, groups=samples.rows)
@@ -71,7 +71,7 @@ def trial_of_method(
     return Trial(tests, Catalogue.of(store), method, design, left_out)
 
 
-def testable(every_row: Samples, store: Store, method: Method) -> tuple[Samples, dict[str, int]]:
+def photos_to_split(every_row: Samples, store: Store, method: Method) -> tuple[Samples, dict[str, int]]:
     """The photos to split, and how many were left out for each reason.
 
     A photo that the method refused stays in, and counts as wrong. A file that is no photo does not.

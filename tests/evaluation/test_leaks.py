@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance
 
 import cvi_batch
 from cvi_batch import InputError
-from cvi_batch.evaluation.resampled import testable
+from cvi_batch.evaluation.resampled import photos_to_split
 from cvi_batch.imaging.copies import near_copies, sketch
 from cvi_batch.imaging.thumbnail import thumbnail
 from cvi_batch.methods.semantic import Semantic
@@ -138,7 +138,7 @@ def test_a_patient_whom_the_encoder_saw_is_never_tested_although_the_photos_were
     names = None if format_1 else [one for name in seen for one in name_hashes("gone.jpg", patient_key(name))]
     StoreWriter(str(tmp_path / "s")).keep_encoder(None, Seen(["pixels that are no longer there"], names))
     store = Store(str(tmp_path / "s"))
-    samples, left_out = testable(prepare(store, {})[1], store, method)
+    samples, left_out = photos_to_split(prepare(store, {})[1], store, method)
     assert set(store.dataset.patient.values[samples.rows]) == set(PEOPLE) - set(seen)
     assert left_out == {"seen_by_encoder": 2 * len(seen)}
 
